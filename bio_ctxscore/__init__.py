@@ -1,0 +1,57 @@
+"""Context-specific and structure-aware scores for protein alignment and search."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bio_ctxscore.errors import ContextScoreError, InputError, InputWarning, SettingError
+
+if TYPE_CHECKING:
+    from bio_ctxscore.context.providers import load_provider
+    from bio_ctxscore.homology.hits import Hit, Hits
+    from bio_ctxscore.homology.searching import search
+    from bio_ctxscore.plugins.biopython import ContextAligner
+    from bio_ctxscore.plugins.pyhmmer import ContextBuilder, add_context_pseudocounts
+    from bio_ctxscore.profiles import Profile
+    from bio_ctxscore.scoring.scorers import ProfileScorer, load_scorer
+
+__version__ = "0.1.0"
+__all__ = [
+    "ContextAligner",
+    "ContextBuilder",
+    "ContextScoreError",
+    "Hit",
+    "Hits",
+    "InputError",
+    "InputWarning",
+    "Profile",
+    "ProfileScorer",
+    "SettingError",
+    "add_context_pseudocounts",
+    "load_provider",
+    "load_scorer",
+    "search",
+]
+
+# Imported on first use, so that importing the package loads no host library and no kernel.
+_HOMES = {
+    "ContextAligner": "plugins.biopython",
+    "ContextBuilder": "plugins.pyhmmer",
+    "add_context_pseudocounts": "plugins.pyhmmer",
+    "Hit": "homology.hits",
+    "Hits": "homology.hits",
+    "Profile": "profiles",
+    "ProfileScorer": "scoring.scorers",
+    "load_provider": "context.providers",
+    "load_scorer": "scoring.scorers",
+    "search": "homology.searching",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from bio_ctxscore.cli import main
+
+sys.exit(main())

@@ -1,0 +1,41 @@
+"""Our own model files: .npz archives that carry a kind and a format version."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bio_ctxscore.errors import InputError
+from bio_ctxscore.formats.files import PathLike, write_atomically
+
+FORMAT_VERSION = 1
+
+
+class Archive(dict[str, Any]):
+    """Arrays by name. A missing one is the file's fault."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = path
+        try:
+            with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                super().__init__(arrays)
+        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+            raise InputError(f"{path}: not a whole .npz archive of plain arrays ({error})") from error
+
+    def __missing__(self, name: str) -> NoReturn:
+        raise InputError(f"{self.path}: the archive has no array '{name}'; is it the right file?")
+
+
+def read_model(path: PathLike) -> tuple[str, Archive]:
+    """Return the kind of model in a file, and its arrays."""
+    arrays = Archive(path)
+    if arrays["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{path}: format version {arrays['format_version']} is newer than ours; upgrade bio_ctxscore")
+    return str(arrays["kind"]), arrays
+
+
+def write_model(path: PathLike, kind: str, arrays: Mapping[str, Any]) -> None:
+    with write_atomically(path, "wb") as file:
+        np.savez(file, **{**arrays, "kind": kind, "format_version": FORMAT_VERSION})

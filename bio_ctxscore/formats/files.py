@@ -1,0 +1,86 @@
+"""Opening inputs and writing outputs atomically."""
+
+import lzma
+import os
+import secrets
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from xopen import xopen
+
+from bio_ctxscore.errors import InputError
+
+PathLike = str | os.PathLike[str]
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
+
+
+def _without_compression(path: PathLike) -> Path:
+    path = Path(path)
+    return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+
+
+def suffix_of(path: PathLike) -> str:
+    """Return '.a3m' for 'x.A3M.gz'."""
+    return _without_compression(path).suffix.lower()
+
+
+def stem_of(path: PathLike) -> str:
+    """Return a one-word name for a file's only entry."""
+    return "stdin" if os.fspath(path) == "-" else "_".join(_without_compression(path).stem.split())
+
+
+def files_in(path: PathLike) -> list[PathLike]:
+    """Return a folder's visible files in name order, or else the path itself."""
+    if not os.path.isdir(path):
+        return [path]
+    files: list[PathLike] = [p for p in sorted(Path(path).iterdir()) if p.is_file() and not p.name.startswith(".")]
+    if not files:
+        raise InputError(f"{path}: the folder holds no files")
+    return files
+
+
+@contextmanager
+def open_text(path: PathLike) -> Iterator[IO[str]]:
+    """Open a file, a pipe or '-', compressed or not, as UTF-8 with any line ending."""
+    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as raw:
+        try:
+            with xopen(raw, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text:
+                yield text
+        except Exception as error:
+            # Each decompression back end has an error class of its own.
+            if isinstance(error, EOFError | OSError | lzma.LZMAError | zlib.error) or _from_back_end(error):
+                raise InputError(f"{path}: the file is truncated or damaged ({error}); fetch it again") from error
+            raise
+
+
+def _from_back_end(error: Exception) -> bool:
+    return any(name in type(error).__module__ for name in ("isal", "igzip", "zlib", "zstd"))
+
+
+@contextmanager
+def write_atomically(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
+    """Yield a file that replaces `path` only if the block ends without an error. A .gz name compresses."""
+    text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": "\n"}
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or device cannot be replaced.
+        with open(path, mode, **text) as file:
+            yield file
+        return
+    final = Path(os.path.realpath(path))
+    draft = final.with_name(f".{secrets.token_hex(6)}{final.suffix.lower()}")
+    try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    try:
+        with xopen(draft, mode, threads=0, **text) as file:  # type: ignore[call-overload]
+            yield file
+        if final.exists():
+            shutil.copymode(final, draft)
+        draft.replace(final)
+    finally:
+        draft.unlink(missing_ok=True)

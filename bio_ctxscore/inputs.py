@@ -1,0 +1,99 @@
+"""Any host library's sequence or alignment as our plain records. Imports no library that is not loaded yet."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from bio_ctxscore.errors import InputError
+from bio_ctxscore.formats.records import MSA, SequenceRecord, clean_letters
+
+
+def is_instance(value: Any, module: str, *names: str) -> bool:
+    """Test against classes of a module, which cannot have instances unless it is loaded."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, name, ()) for name in names))
+
+
+def _text(value: Any) -> str:
+    return value.decode("utf-8", "replace") if isinstance(value, bytes | bytearray) else str(value or "")
+
+
+def _as_text_mode(value: Any) -> Any:
+    if not is_instance(value, "pyhmmer.easel", "DigitalSequence", "DigitalMSA"):
+        return value
+    if not value.alphabet.is_amino():
+        raise InputError(f"'{_text(value.name)}' holds nucleotides; translate it first")
+    return value.textize()
+
+
+def _fields(value: Any) -> tuple[str, str, str] | None:
+    """Return the id, the description and the letters as given, or None for something that is not a sequence."""
+    if isinstance(value, SequenceRecord):
+        return value
+    if isinstance(value, str | bytes | bytearray):
+        return "", "", _text(value)
+    if is_instance(value, "Bio.Seq", "Seq", "MutableSeq"):
+        return "", "", _defined(value, "a Seq")
+    if is_instance(value, "Bio.SeqRecord", "SeqRecord"):
+        name = "" if value.id in (None, "<unknown id>") else value.id
+        description = "" if value.description == "<unknown description>" else value.description
+        return name, description.removeprefix(name + " ") if description != name else "", _defined(value.seq, name)
+    if is_instance(value, "skbio.sequence", "Sequence"):
+        name = _text(value.metadata.get("id"))
+        if is_instance(value, "skbio.sequence", "DNA", "RNA"):
+            raise InputError(f"'{name}' holds nucleotides; translate it first")
+        return name, _text(value.metadata.get("description")), str(value)
+    if is_instance(value, "pyhmmer.easel", "Sequence"):
+        return _text(value.name), _text(value.description), _as_text_mode(value).sequence
+    return None
+
+
+def _defined(seq: Any, name: str) -> str:
+    if seq is None or not getattr(seq, "defined", True):
+        raise InputError(f"{name or 'a record'} has no defined residues")
+    return str(seq)
+
+
+def as_sequence(value: Any, default_id: str = "sequence") -> SequenceRecord | None:
+    """Return a clean record, which may be empty, or None if `value` is not a sequence."""
+    fields = _fields(value)
+    if fields is None:
+        return None
+    name = "_".join(fields[0].split()) or default_id
+    return SequenceRecord(name, fields[1], clean_letters(fields[2], f"'{name}'"))
+
+
+def _header(value: Any, number: int) -> str:
+    name, description, _ = _fields(value) or ("", "", "")
+    return f"{name or f'row_{number}'} {description}".strip()
+
+
+def as_alignment(value: Any, default_id: str = "alignment") -> MSA | None:
+    """Return our form of an alignment, or None if `value` is not one. `value` is left as it is."""
+    if isinstance(value, MSA):
+        return value
+    name = ""
+    if is_instance(value, "Bio.Align", "Alignment"):
+        members, rows = value.sequences, list(value)
+    elif is_instance(value, "Bio.Align", "MultipleSeqAlignment") or is_instance(value, "skbio.alignment", "TabularMSA"):
+        members = list(value)
+        rows = [(_fields(member) or ("", "", ""))[2] for member in members]
+    elif is_instance(value, "pyhmmer.easel", "MSA"):
+        name, text = _text(value.name), _as_text_mode(value)
+        members = [SequenceRecord(_text(row_name), "", "") for row_name in text.names]
+        rows = list(text.alignment)
+    else:
+        return None
+    headers = [_header(member, number) for number, member in enumerate(members, 1)]
+    msa = MSA.from_rows(headers, rows, f"'{name or default_id}'")
+    return replace(msa, id="_".join(name.split()) or (default_id if msa.id == "row_1" else msa.id))
+
+
+def as_record(value: Any, default_id: str = "sequence") -> SequenceRecord | MSA:
+    """Return a sequence that has residues, or an alignment."""
+    record = as_sequence(value, default_id) or as_alignment(value, default_id)
+    if record is None:
+        raise TypeError(f"expected a protein sequence or an alignment, not {type(value).__name__}")
+    if not record.letters:
+        raise InputError(f"'{record.id}' has no residues")
+    return record

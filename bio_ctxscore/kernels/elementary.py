@@ -1,0 +1,42 @@
+"""Exponentials and logarithms of float vectors, good to about 1e-7."""
+
+from typing import Any
+
+from bio_ctxscore.kernels.host import inline
+from bio_ctxscore.kernels.vector import exponent, floor, maximum, minimum, multiply_add, two_to_the
+
+_LN2 = 0.6931471805599453
+_SMALLEST_POWER = -60.0  # Keeps products of results clear of slow subnormal numbers.
+
+
+@inline
+def exp2(power: Any) -> Any:
+    """2 ** power for power <= 0. Anything lower than -60 counts as -60."""
+    power = maximum(power, _SMALLEST_POWER)
+    whole = floor(power + 0.5)
+    x = (power - whole) * _LN2
+    series = multiply_add(multiply_add(multiply_add(x, 1 / 720, 1 / 120), x, 1 / 24), x, 1 / 6)
+    return multiply_add(multiply_add(multiply_add(series, x, 0.5), x, 1.0), x, 1.0) * two_to_the(whole)
+
+
+@inline
+def _add_log2_of_one_plus(base: Any, fraction: Any) -> Any:
+    z = fraction / (fraction + 2.0)  # ln(1 + fraction) = 2 artanh(z)
+    square = z * z
+    series = multiply_add(multiply_add(multiply_add(square, 1 / 13, 1 / 11), square, 1 / 9), square, 1 / 7)
+    series = multiply_add(multiply_add(multiply_add(series, square, 1 / 5), square, 1 / 3), square, 1.0)
+    return multiply_add(series * z, 2 / _LN2, base)
+
+
+@inline
+def log2(value: Any) -> Any:
+    """The logarithm of positive normal numbers."""
+    whole = exponent(value)
+    return _add_log2_of_one_plus(whole, value * two_to_the(0.0 - whole) - 1.0)
+
+
+@inline
+def log2_of_sum(a: Any, b: Any) -> Any:
+    """log2(2 ** a + 2 ** b). Either or both may be -inf."""
+    high = maximum(a, b)
+    return _add_log2_of_one_plus(high, exp2(minimum(a, b) - maximum(high, -1e30)))

@@ -1,0 +1,75 @@
+"""Which vector instructions the kernels use, and how they are compiled and cached."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+
+from bio_ctxscore.errors import SettingError
+
+# Name: (bytes a vector, CPU feature needed), best first. The generic sets run anywhere.
+INSTRUCTION_SETS = {
+    "avx512vbmi": (64, "avx512vbmi"),
+    "avx512": (64, "avx512bw"),
+    "avx2": (32, "avx2"),
+    "ssse3": (16, "ssse3"),
+    "neon": (16, "neon"),
+    "generic": (16, None),
+    "generic512": (64, None),
+}
+
+
+def supported_instruction_sets() -> list[str]:
+    """Return the names that CTXSCORE_SIMD may take on this machine, best first."""
+    if numba.config.CPU_FEATURES is None:
+        features = {name for name, present in llvm.get_host_cpu_features().items() if present}
+    else:
+        features = {name[1:] for name in numba.config.CPU_FEATURES.split(",") if name.startswith("+")}
+    if llvm.get_process_triple().startswith(("aarch64", "arm64")):
+        features.add("neon")  # Always there, though not always listed.
+    return [name for name, (_, needed) in INSTRUCTION_SETS.items() if needed is None or needed in features]
+
+
+def _choose_instruction_set() -> str:
+    supported = supported_instruction_sets()
+    chosen = os.environ.get("CTXSCORE_SIMD") or supported[0]
+    if chosen not in supported:
+        raise SettingError(f"CTXSCORE_SIMD={chosen} does not run here; use one of {', '.join(supported)}")
+    return chosen
+
+
+INSTRUCTION_SET = _choose_instruction_set()
+VECTOR_BYTES = INSTRUCTION_SETS[INSTRUCTION_SET][0]
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_CACHE_KEY = f"{INSTRUCTION_SET}_{hashlib.sha256(_SOURCES).hexdigest()[:10]}"
+
+
+def aligned(array: Any) -> Any:
+    """Return a C-contiguous copy that starts on a cache line, so that no vector straddles two."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    copy = room[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` on first use, without the GIL, and keep the result on disk."""
+    # Numba names cache files after the function and misses edits to whatever it imports.
+    function.__qualname__ += f"_{_CACHE_KEY}"
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # If no folder is writable, compile in each process.
+        compiled.enable_caching()
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a helper into the kernels that call it."""
+    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)(function)
