@@ -1,0 +1,1 @@
+"""Providers, their bundled weights, and lookup by name."""

@@ -1,0 +1,1 @@
+"""Scorers, lookup by name, and the comparison of one prepared pair."""
