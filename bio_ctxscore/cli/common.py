@@ -1,0 +1,103 @@
+"""Options and output that the commands share."""
+
+import os
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from bio_ctxscore.errors import SettingError
+
+Item = TypeVar("Item")
+INPUT_TYPES = ("sequence", "alignment")
+
+
+def add_output(parser: ArgumentParser, text: str = "write here instead of standard output") -> None:
+    parser.add_argument("-o", "--output", metavar="PATH", help=text)
+
+
+def add_types(parser: ArgumentParser, *roles: str) -> None:
+    for role in roles:
+        parser.add_argument(f"--{role}-type", choices=INPUT_TYPES, help="what the file holds, if its name does not say")
+
+
+def add_admixture(parser: Any) -> None:
+    parser.add_argument("--admixture", type=float, help="the provider's share of a single sequence's profile, 0 to 1")
+    parser.add_argument("--half-neff", type=float, help="how slowly that share falls as an alignment gets deeper")
+
+
+def add_scoring(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("scoring")
+    group.add_argument("--scorer", metavar="NAME", help="context (default), crf, library, a matrix, or a model file")
+    add_admixture(group)
+    group.add_argument("--offset", type=float, metavar="BITS", help="added to the score of every pair")
+    group.add_argument("--open-gap-score", type=float, metavar="SCORE", help="of a gap's first residue, such as -11")
+    group.add_argument("--extend-gap-score", type=float, metavar="SCORE", help="of each later one, such as -1")
+
+
+def given(options: Namespace, *names: str) -> dict[str, Any]:
+    """The options that were set, so that the library's defaults hold for the rest."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def chosen_scorer(options: Namespace) -> Any:
+    """None if the inputs are to decide."""
+    from bio_ctxscore.scoring.scorers import load_scorer
+
+    settings = given(options, "admixture", "half_neff", "offset", "open_gap_score", "extend_gap_score")
+    if max(settings.get("open_gap_score", 0), settings.get("extend_gap_score", 0)) > 0:
+        raise SettingError("gap scores are negative, such as --open-gap-score -11")
+    return load_scorer(options.scorer or "context", **settings) if settings else options.scorer
+
+
+def refuse_overwriting(output: Any, *inputs: Any) -> None:
+    for path in inputs:
+        if output and path and os.path.isfile(output) and os.path.exists(path) and os.path.samefile(output, path):
+            raise SettingError(f"{output}: this is an input too; write to another file")
+
+
+@contextmanager
+def open_output(path: Any, *inputs: Any, mode: str = "w") -> Iterator[IO[Any]]:
+    from bio_ctxscore.formats.files import write_atomically
+
+    if path not in (None, "-"):
+        refuse_overwriting(path, *inputs)
+        with write_atomically(path, mode) as file:
+            yield file
+    elif "b" in mode:
+        yield sys.stdout.buffer
+    else:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        yield sys.stdout
+
+
+class Folder:
+    """Gives each entry a file of its own, whatever its id holds and however often that recurs."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.counts = Path(path), dict[str, int]()
+        self.path.mkdir(parents=True, exist_ok=True)
+
+    def file_for(self, name: str, suffix: str) -> Path:
+        base = stem = re.sub(r"^[.-]|[^\w.-]", "_", name, flags=re.ASCII)[:100]
+        while stem.lower() in self.counts:
+            self.counts[base.lower()] += 1
+            stem = f"{base}_{self.counts[base.lower()]}"
+        self.counts[stem.lower()] = 1
+        return self.path / f"{stem}{suffix}"
+
+
+def names_folder(path: str | None) -> bool:
+    return path is not None and (os.path.isdir(path) or path.endswith(("/", os.sep)))
+
+
+def with_progress(items: Iterable[Item], unit: str, output: str | None) -> Iterable[Item]:
+    """Count on a terminal, unless the results go there too."""
+    if not sys.stderr.isatty() or (output in (None, "-") and sys.stdout.isatty()):
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, unit=f" {unit}", leave=False, delay=1)

@@ -1,0 +1,87 @@
+"""ctxscore profile"""
+
+import io
+import sys
+from argparse import Namespace
+from itertools import chain, islice
+from typing import Any
+
+from bio_ctxscore.cli import common
+from bio_ctxscore.errors import SettingError
+
+_MANY_IN_A_FILE = ("hmm",)
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser("profile", help="write a profile for each sequence or alignment")
+    parser.add_argument("input", help="a file or folder, or - for standard input")
+    parser.add_argument("--format", choices=("hmm", "pssm", "asn", "npy"), required=True)
+    parser.add_argument("--provider", default="context", metavar="NAME", help="context (default), crf, library, ...")
+    common.add_admixture(parser)
+    parser.add_argument("--max-identity", type=float, metavar="F", help="drop rows more alike than this (default 0.9)")
+    parser.add_argument("--depth", type=int, metavar="N", help="keep this many diverse rows (default 200; 0 for all)")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    common.add_output(parser, "a file, or a folder/ to hold a file each (default: standard output)")
+    parser.add_argument("--type", choices=common.INPUT_TYPES, help="what the file holds, if its name does not say")
+    parser.set_defaults(run=run)
+
+
+def _render(record: Any, provider: Any, options: Namespace) -> bytes:
+    import numpy as np
+
+    from bio_ctxscore.context.providers import add_pseudocounts
+    from bio_ctxscore.formats import psiblast
+    from bio_ctxscore.profiles import Profile
+
+    filters: dict[str, Any] = common.given(options, "max_identity") | (
+        {} if options.depth is None else {"depth": options.depth or None}
+    )
+    profile, shares = Profile.from_alignment(record, **filters), common.given(options, "admixture", "half_neff")
+    data, text = io.BytesIO(), io.StringIO()
+    if options.format == "hmm":
+        from pyhmmer.easel import Alphabet
+        from pyhmmer.plan7 import Background
+
+        from bio_ctxscore.plugins.pyhmmer import ContextBuilder
+
+        builder, background = (
+            ContextBuilder(Alphabet.amino(), provider=provider, **shares),
+            Background(Alphabet.amino()),
+        )
+        built = (
+            builder.build(record, background) if profile.alignment is None else builder.build_msa(profile, background)
+        )
+        built[0].write(data)
+        return data.getvalue()
+    probabilities = add_pseudocounts(profile, provider, **shares)
+    if options.format == "npy":
+        np.save(data, probabilities.astype(np.float32))
+    elif options.format == "asn":
+        psiblast.write_asn(text, profile.id, profile.letters, probabilities)
+    else:
+        psiblast.write_ascii_matrix(text, profile.letters, probabilities, profile.frequencies, profile.neff)
+    return data.getvalue() or text.getvalue().encode()
+
+
+def run(options: Namespace) -> None:
+    from bio_ctxscore.context.providers import load_provider
+    from bio_ctxscore.homology.sources import read_records
+    from bio_ctxscore.homology.threads import map_in_order
+
+    provider, records = load_provider(options.provider), read_records(options.input, options.type)
+    opening = list(islice(records, 2))
+    results = map_in_order(lambda r: (r.id, _render(r, provider, options)), chain(opening, records), options.threads)
+    counted = common.with_progress(results, "profiles", options.output)
+    if common.names_folder(options.output):
+        folder = common.Folder(options.output)
+        for name, data in counted:
+            with common.open_output(folder.file_for(name, f".{options.format}"), options.input, mode="wb") as file:
+                file.write(data)
+        return
+    if len(opening) > 1 and options.format not in _MANY_IN_A_FILE:
+        raise SettingError(f"{options.input}: several {options.format} profiles need a folder; use -o FOLDER/")
+    if options.format == "npy" and options.output is None and sys.stdout.isatty():
+        raise SettingError("npy is binary; use -o FILE.npy")
+    with common.open_output(options.output, options.input, options.provider, mode="wb") as file:
+        for _, data in counted:
+            file.write(data)

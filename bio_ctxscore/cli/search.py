@@ -1,0 +1,48 @@
+"""ctxscore search"""
+
+from argparse import Namespace
+from typing import Any
+
+from bio_ctxscore.cli import common
+from bio_ctxscore.errors import SettingError
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser("search", help="find the homologues of queries among targets")
+    parser.add_argument("queries", help="a file or folder, or - for standard input")
+    parser.add_argument("targets", help="a file or folder")
+    parser.add_argument("--evalue", type=float, help="report hits up to this E-value (default 10)")
+    parser.add_argument("--max-hits", type=int, metavar="N", help="report at most this many hits a query")
+    parser.add_argument("--database-size", type=float, metavar="N", help="the number of targets that E-values assume")
+    parser.add_argument("--iterations", type=int, metavar="N", help="rounds that add hits to the query (default 1)")
+    parser.add_argument("--inclusion-evalue", type=float, metavar="E", help="add hits up to this (default 0.001)")
+    parser.add_argument("--save-alignment", metavar="PATH", help="an A3M file for one query, or a folder/ for several")
+    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    parser.add_argument("--format", choices=("tabular", "text"), default="tabular")
+    common.add_output(parser)
+    common.add_types(parser, "query", "target")
+    common.add_scoring(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: Namespace) -> None:
+    from bio_ctxscore.homology.reports import REPORTS
+    from bio_ctxscore.homology.searching import search
+
+    names = "evalue max_hits database_size iterations inclusion_evalue threads query_type target_type"
+    inputs, saved = (options.queries, options.targets, options.scorer), options.save_alignment
+    common.refuse_overwriting(saved, *inputs)
+    if saved and saved == options.output:
+        raise SettingError(f"{saved}: the hits and the alignment need a file each")
+    folder = common.Folder(saved) if common.names_folder(saved) else None
+    with common.open_output(options.output, *inputs) as file:
+        results = search(*inputs[:2], scorer=common.chosen_scorer(options), **common.given(options, *names.split()))
+        for number, hits in enumerate(common.with_progress(results, "queries", options.output)):
+            if folder:
+                path = folder.file_for(hits.query.id, ".a3m")
+                hits.save_alignment(path)
+            elif saved and number:
+                raise SettingError(f"{saved}: several queries need a folder for their alignments; end the name with /")
+            file.write(REPORTS[options.format](hits))
+        if saved and not folder:
+            hits.save_alignment(saved)

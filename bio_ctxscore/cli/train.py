@@ -1,0 +1,106 @@
+"""ctxscore train"""
+
+import os
+import sys
+from argparse import Namespace
+from typing import Any
+
+from bio_ctxscore.cli import common
+
+_DATA_HELP = "a folder or file of alignments, or profile arrays (.npz)"
+_ROUND_OPTIONS = {"rounds": int, "samples": int, "seed": int}
+_SHAPE_OPTIONS = {"states": int, "window": int}
+_CRF_OPTIONS = dict.fromkeys(("learning_rate", "prior_width", "prior_decay", "mutation"), float)
+_HELP = {
+    "rounds": "passes, each ending in a checkpoint",
+    "samples": "windows a round",
+    "seed": "of the random numbers (default 0)",
+    "states": "context states (default 4000)",
+    "window": "columns a state, odd (default 13)",
+    "learning_rate": "at the start; it falls to zero",
+    "prior_width": "standard deviation of the central weights' prior",
+    "prior_decay": "its factor for each column away from the centre",
+    "mutation": "share of context residues redrawn from the profile",
+    "queries": "how many to simulate",
+}
+
+
+def _add_model(models: Any, name: str, text: str, run: Any, options: dict[str, Any]) -> Any:
+    parser = models.add_parser(name, help=text)
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL")
+    for option, kind in options.items():
+        parser.add_argument(f"--{option.replace('_', '-')}", type=kind, help=_HELP[option])
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser("train", help="train a model; the same command resumes after an interruption")
+    models = parser.add_subparsers(required=True, metavar="KIND")
+    shared = _SHAPE_OPTIONS | _ROUND_OPTIONS
+    _add_model(models, "library", "generative context library", _library, shared).add_argument("data", help=_DATA_HELP)
+    crf = _add_model(models, "crf", "discriminative context model", _crf, shared | _CRF_OPTIONS)
+    crf.add_argument("data", help=_DATA_HELP)
+    crf.add_argument("--start", metavar="MODEL", help="a library or CRF to start from (default: train a library)")
+    statistics = _add_model(models, "statistics", "E-value calibration", _statistics, {"queries": int, "seed": int})
+    statistics.add_argument("data", nargs="+", help="FASTA of SCOP domains and of whole proteins, and alignments")
+
+
+def _rounds(options: Namespace, stage: str, figure: str = "held-out log2 likelihood") -> dict[str, Any]:
+    """The checkpoint and report of one stage of training. Each round's figure is a result."""
+    checkpoint = f"{options.output}.{stage}.checkpoint"
+    options.checkpoints = [*getattr(options, "checkpoints", []), checkpoint]
+
+    def report(done: int, total: int, value: float) -> None:
+        line = f"{stage} round {done} of {total}: {figure} {value:.4f}"
+        print(line, flush=True)
+        if sys.stderr.isatty() and not sys.stdout.isatty():
+            print(line, file=sys.stderr)
+
+    return {"checkpoint": checkpoint, "report": report}
+
+
+def _save(model: Any, options: Namespace) -> None:
+    model.save(options.output)
+    for checkpoint in options.checkpoints:
+        os.remove(checkpoint)
+
+
+def _library(options: Namespace) -> None:
+    from bio_ctxscore.context.mixture import check_model_name
+    from bio_ctxscore.training import train_library
+
+    check_model_name(options.output, ".lib")
+    common.refuse_overwriting(options.output, options.data)
+    settings = common.given(options, *_SHAPE_OPTIONS, *_ROUND_OPTIONS)
+    _save(train_library(options.data, **settings, **_rounds(options, "library")), options)
+
+
+def _crf(options: Namespace) -> None:
+    from bio_ctxscore.context.mixture import check_model_name
+    from bio_ctxscore.context.providers import load_provider
+    from bio_ctxscore.errors import SettingError
+    from bio_ctxscore.training import TrainingColumns, train_crf, train_library
+
+    check_model_name(options.output, ".crf")
+    common.refuse_overwriting(options.output, options.data, options.start)
+    if options.start and common.given(options, *_SHAPE_OPTIONS):
+        raise SettingError("--start sets the states and the window; leave those options out")
+    columns = TrainingColumns.of(options.data)
+    start: Any = options.start and load_provider(options.start)
+    if not start:
+        start = train_library(columns, **common.given(options, *_SHAPE_OPTIONS, "seed"), **_rounds(options, "library"))
+    settings = common.given(options, *_ROUND_OPTIONS, *_CRF_OPTIONS)
+    _save(train_crf(columns, start=start, **settings, **_rounds(options, "crf")), options)
+
+
+def _statistics(options: Namespace) -> None:
+    from bio_ctxscore.homology.sources import kind_of, read_records
+    from bio_ctxscore.profiles import as_profile
+    from bio_ctxscore.training.sequence_statistics import train_sequence_statistics
+
+    common.refuse_overwriting(options.output, *options.data)
+    records = [record for path in options.data for record in read_records(path)]
+    sequences = [record for record in records if kind_of(record) == "sequence"]
+    profiles = [as_profile(record) for record in records if kind_of(record) == "alignment"]
+    train_sequence_statistics(sequences, profiles, **common.given(options, "queries", "seed")).save(options.output)

@@ -1,0 +1,1 @@
+"""The profile HMM and HMM-HMM comparison."""

@@ -1,0 +1,1 @@
+"""Search: databases, E-values and hits."""

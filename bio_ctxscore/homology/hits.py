@@ -1,0 +1,149 @@
+"""Search results."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from bio_ctxscore.alphabet import GAP, Codes, Integers, encode
+from bio_ctxscore.formats.a3m import write_a3m
+from bio_ctxscore.formats.files import PathLike, write_atomically
+from bio_ctxscore.formats.records import MSA, SequenceRecord
+from bio_ctxscore.kernels.batch import path_counts
+from bio_ctxscore.scoring.pairwise import aligned_pairs
+
+if TYPE_CHECKING:
+    from Bio.Align import Alignment
+
+
+def log_pvalue(log_count: float) -> float:
+    """ln P(at least one chance alignment), from ln of the number expected."""
+    return log_count if log_count < -30 else math.log(-math.expm1(-math.exp(min(log_count, 30))))
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Hit:
+    """The best local alignment of a query with one target. Spans are zero-based and half-open.
+
+    `target_index` is the target's place in the database. `coordinates` (2, k) are as in a Biopython
+    alignment, the target first.
+    """
+
+    query: SequenceRecord
+    target: SequenceRecord
+    target_index: int
+    bits: float
+    evalue: float
+    log_pvalue: float
+    columns: int
+    identities: int
+    mismatches: int
+    gap_openings: int
+    coordinates: Integers = field(compare=False)
+
+    @classmethod
+    def of_path(
+        cls, query: SequenceRecord, target: SequenceRecord, index: int, corners: Integers, log_count: float, size: float
+    ) -> Self:
+        """`log_count` is ln of the alignments this good expected by chance in the pair, and `size` counts targets."""
+        counts: tuple[int, int, int, int] = path_counts(corners, encode(target.letters), encode(query.letters))
+        bits = (math.log(len(query.letters) * len(target.letters)) - log_count) / math.log(2)
+        log_p = log_pvalue(log_count)
+        return cls(query, target, index, bits, size * math.exp(log_p), log_p, *counts, corners.T)
+
+    @property
+    def pvalue(self) -> float:
+        return math.exp(self.log_pvalue)
+
+    @property
+    def target_span(self) -> tuple[int, int]:
+        return int(self.coordinates[0, 0]), int(self.coordinates[0, -1])
+
+    @property
+    def query_span(self) -> tuple[int, int]:
+        return int(self.coordinates[1, 0]), int(self.coordinates[1, -1])
+
+    @property
+    def alignment(self) -> "Alignment":
+        """The hit as a Biopython alignment whose score is in bits."""
+        from Bio.Align import Alignment
+        from Bio.Seq import Seq
+        from Bio.SeqRecord import SeqRecord
+
+        records = [SeqRecord(Seq(r.letters), r.id, description=r.description) for r in (self.target, self.query)]
+        alignment: Any = Alignment(records, self.coordinates.copy())
+        alignment.score = self.bits
+        return alignment
+
+    def __repr__(self) -> str:
+        return f"<Hit {self.query.id!r} to {self.target.id!r}: {self.bits:.1f} bits, E = {self.evalue:.2g}>"
+
+
+def _on_query_columns(hit: Hit, rows: MSA) -> tuple[Codes, Integers]:
+    """Move rows that are aligned to the hit's target onto the query's columns: matches and insertions."""
+    in_target, in_query = aligned_pairs(hit.coordinates.T)
+    matches = np.full((len(rows.matches), len(hit.query.letters)), GAP, np.uint8)
+    matches[:, in_query] = rows.matches[:, in_target]
+    start, stop = hit.target_span
+    unpaired = np.setdiff1d(np.arange(start, stop), in_target, assume_unique=True)
+    row, which = np.nonzero(rows.matches[:, unpaired] != GAP)
+    own = rows.insertions[(rows.insertions[:, 1] > start) & (rows.insertions[:, 1] < stop)]
+    # A row's own insertions come before the column that they are filed under.
+    loose = np.vstack([own, np.column_stack([row, unpaired[which], rows.matches[row, unpaired[which]]])])
+    loose = loose[np.lexsort((loose[:, 1], loose[:, 0]))]
+    loose[:, 1] = in_query[np.searchsorted(in_target, loose[:, 1]).clip(max=len(in_query) - 1)]
+    return matches, loose
+
+
+def _as_rows(record: SequenceRecord | MSA, header: str) -> MSA:
+    if isinstance(record, MSA):
+        return record
+    return MSA(record.id, record.description, [header.strip()], encode(record.letters)[None])
+
+
+@dataclass(frozen=True, repr=False)
+class Hits(Sequence[Hit]):
+    """One query's hits, the most significant first.
+
+    `iterations` counts the rounds that ran, and `converged` says whether the last one included nothing new.
+    """
+
+    query: SequenceRecord
+    database_size: float
+    hits: tuple[Hit, ...]
+    included: tuple[Hit, ...] = field(compare=False, default=())
+    seed: MSA | None = field(compare=False, default=None)
+    iterations: int = 1
+    converged: bool = False
+
+    def __len__(self) -> int:
+        return len(self.hits)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.hits[index]
+
+    def to_alignment(self) -> MSA:
+        """Return the query, or its alignment, joined by the included hits. It can be the query of another search."""
+        seed = _as_rows(self.seed or self.query, f"{self.query.id} {self.query.description}")
+        headers, matches, insertions = list(seed.headers), [seed.matches], [seed.insertions]
+        for hit in self.included:
+            start, stop = hit.target_span
+            rows = _as_rows(hit.target, f"{hit.target.id}/{start + 1}-{stop} {hit.target.description}")
+            moved, loose = _on_query_columns(hit, rows)
+            loose[:, 0] += len(headers)
+            headers += rows.headers
+            matches.append(moved)
+            insertions.append(loose)
+        return replace(
+            seed, headers=headers, matches=np.vstack(matches), insertions=np.vstack(insertions).astype(np.int32)
+        )
+
+    def save_alignment(self, path: PathLike) -> None:
+        """Write `to_alignment()` as A3M."""
+        with write_atomically(path) as file:
+            write_a3m(file, self.to_alignment())
+
+    def __repr__(self) -> str:
+        return f"<Hits of {self.query.id!r}: {len(self)} among {self.database_size:g} targets>"

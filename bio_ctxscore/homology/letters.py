@@ -1,0 +1,90 @@
+"""Scoring many sequences with one row of scores a query position."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
+from bio_ctxscore.homology.lanes import Lanes, byte_profile
+from bio_ctxscore.homology.shards import Shard
+from bio_ctxscore.kernels.repeats import repeat_bits
+from bio_ctxscore.kernels.scan import SATURATED
+from bio_ctxscore.scoring.pairwise import Gaps, Query, Targets
+from bio_ctxscore.scoring.scorers import letter_scores
+from bio_ctxscore.scoring.sides import Side
+
+STEPS_PER_BIT = 4
+_COMPOSITION_SHARE = 0.7  # How far the null moves to the query's own composition, in log space.
+_MOST_UNCORRECTED_BITS = 0.15  # What a plentiful residue may keep of its advantage.
+_COMPOSITION_REACH = 40  # Residues to either side.
+_REGISTER_GAIN = 1.3
+_CHANCE_REPEAT_BITS = 7.0  # What `repeat_bits` finds in ordinary alignments.
+
+
+def correct_composition(bits: Floats) -> Floats:
+    """Rescore (length, letters) log odds against a null that leans to the profile's own local composition."""
+    probabilities = BACKGROUND * np.exp2(bits[:, :20])
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    sums = np.zeros((len(bits) + 1, 20))
+    np.cumsum(probabilities, axis=0, out=sums[1:])
+    positions = np.arange(len(bits))
+    start, stop = (
+        np.maximum(positions - _COMPOSITION_REACH, 0),
+        np.minimum(positions + _COMPOSITION_REACH + 1, len(bits)),
+    )
+    excess = np.log2((sums[stop] - sums[start] + 1e-6) / ((stop - start)[:, None] * BACKGROUND))
+    null = BACKGROUND * np.exp2(np.maximum(_COMPOSITION_SHARE * excess, excess - _MOST_UNCORRECTED_BITS))
+    shift = letter_scores(null / null.sum(axis=1, keepdims=True), BACKGROUND)
+    return bits - shift * (bits.max(axis=1, keepdims=True) > 0)  # An X still gains nothing.
+
+
+class SequenceShard(Shard):
+    @cached_property
+    def targets(self) -> Targets:
+        return Targets(self.codes[:, None], None, None, self.offsets)
+
+    @cached_property
+    def lanes(self) -> Lanes:
+        return Lanes.pack(self.codes, self.offsets)
+
+
+class LetterQuery:
+    """A query's corrected scores in whole steps, which both the byte scan and the pair kernel sum exactly."""
+
+    def __init__(self, side: Side, bits_per_unit: float, open_score: float, extend_score: float) -> None:
+        assert side.values is not None
+        self.letters = side.letters
+        self.steps = np.rint(correct_composition(side.values * bits_per_unit) * STEPS_PER_BIT).clip(-127, 127)
+        self.profile = byte_profile(self.steps)
+        self.open_cost, self.extend_cost = (gap_steps(score, bits_per_unit) for score in (open_score, extend_score))
+
+    @cached_property
+    def odds(self) -> Floats:
+        """(letters, length)"""
+        return np.exp2(np.ascontiguousarray(self.steps.T, np.float32) / STEPS_PER_BIT)
+
+    @cached_property
+    def _query(self) -> Query:
+        return Query(Side(self.letters, self.steps), Gaps.with_free_ends(-self.open_cost, -self.extend_cost))
+
+    def scores(self, shard: SequenceShard) -> Floats:
+        """Return every target's Smith-Waterman score, in bits."""
+        steps = shard.lanes.scan(self.profile, self.open_cost, self.extend_cost)
+        if len(unknown := np.flatnonzero(steps == SATURATED)):
+            steps[unknown] = self._query.local_scores(shard.targets, unknown)
+        return steps / STEPS_PER_BIT
+
+    def paths(self, shard: SequenceShard, chosen: Integers) -> tuple[list[Integers], Floats]:
+        """Return the chosen targets' paths, and the bits of each that repeats or biased composition explain."""
+        paths = self._query.local_paths(shard.targets, chosen)
+        explained = [repeat_bits(self.odds, shard.codes_of(k), path) for k, path in zip(chosen, paths, strict=True)]
+        return paths, _repeat_penalty(np.array(explained))
+
+
+def _repeat_penalty(bits: Floats) -> Floats:
+    """Nothing for what chance gives, and then more than the bits, because a repeat can pick its best register."""
+    return np.clip(2 * (bits - _CHANCE_REPEAT_BITS), 0, _REGISTER_GAIN * bits)
+
+
+def gap_steps(score: float, bits_per_unit: float) -> int:
+    return round(min(-score * bits_per_unit * STEPS_PER_BIT, 127))

@@ -1,0 +1,119 @@
+"""`search`: batches of queries against shards of targets, over threads and iterations."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any
+
+from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats.records import MSA, SequenceRecord
+from bio_ctxscore.homology.database import Database
+from bio_ctxscore.homology.hits import Hit, Hits
+from bio_ctxscore.homology.shards import portions
+from bio_ctxscore.homology.sources import records_of
+from bio_ctxscore.homology.threads import thread_count, thread_pool
+
+_TASK_SECONDS = 0.1
+_BATCH_SECONDS = 3.0  # Of work a thread between results.
+_MOST_BATCH_RESIDUES = 100_000
+
+
+@dataclass
+class _Search:
+    database: Database
+    size: float
+    evalue: float
+    inclusion_evalue: float
+    iterations: int
+    max_hits: int | None
+    threads: int
+
+    def _max_log_count(self) -> float:
+        pvalue = max(self.evalue, self.inclusion_evalue) / self.size
+        return math.log(max(-math.log1p(-pvalue), 5e-324)) + 1e-9 if pvalue < 1 else math.inf
+
+    def _round(self, pool: Executor, queries: list[Any], number: int) -> list[list[Hit]]:
+        comparison, shards = self.database.comparison, len(self.database.reader)
+        prepared = list(pool.map(lambda query: comparison.prepare(query, number), queries))
+        lengths = [len(query.letters) for query in queries]
+        in_time = _TASK_SECONDS * comparison.cells_a_second * shards / self.database.residues
+        evenly = sum(lengths) * shards / (4 * self.threads)
+        groups = list(portions(range(len(queries)), lengths.__getitem__, min(in_time, evenly)))
+        limit = self._max_log_count()
+
+        def run(task: tuple[int, list[int]]) -> list[tuple[int, list[Hit]]]:
+            shard = self.database.shard(task[0])
+            return [(k, comparison.compare(prepared[k], shard, limit, self.size)) for k in task[1]]
+
+        found: list[list[Hit]] = [[] for _ in queries]
+        for k, hits in chain.from_iterable(pool.map(run, ((s, group) for s in range(shards) for group in groups))):
+            found[k] += hits
+        return [sorted(hits, key=lambda hit: (hit.log_pvalue, hit.target_index)) for hits in found]
+
+    def _batch(self, pool: Executor, queries: list[Any]) -> list[Hits]:
+        results: dict[int, Hits] = {}
+        active = dict(enumerate(queries))
+        for number in range(1, self.iterations + 1):
+            for k, hits in zip(active, self._round(pool, list(active.values()), number), strict=True):
+                query = queries[k]
+                included = tuple(hit for hit in hits if hit.evalue <= self.inclusion_evalue)
+                known = {hit.target_index for hit in results[k].included} if k in results else set()
+                results[k] = Hits(
+                    SequenceRecord(query.id, query.description, query.letters),
+                    self.size,
+                    tuple(hit for hit in hits if hit.evalue <= self.evalue)[: self.max_hits],
+                    included,
+                    query if isinstance(query, MSA) else getattr(query, "alignment", None),
+                    number,
+                    converged=known.issuperset(hit.target_index for hit in included),
+                )
+            if number < self.iterations:
+                active = {k: results[k].to_alignment() for k in active if not results[k].converged}
+        return list(results.values())
+
+    def run(self, queries: Iterator[Any]) -> Iterator[Hits]:
+        rate = self.database.comparison.cells_a_second * self.threads
+        limit = min(_BATCH_SECONDS * rate / self.database.residues, _MOST_BATCH_RESIDUES)
+        with closing(self.database), thread_pool(self.threads) as pool:
+            for batch in portions(queries, lambda query: len(query.letters), limit):
+                yield from self._batch(pool, batch)
+
+
+def search(
+    queries: Any,
+    targets: Any,
+    *,
+    scorer: Any = None,
+    evalue: float = 10.0,
+    iterations: int = 1,
+    inclusion_evalue: float = 1e-3,
+    max_hits: int | None = None,
+    database_size: float | None = None,
+    threads: int | None = None,
+    query_type: str | None = None,
+    target_type: str | None = None,
+) -> Iterator[Hits]:
+    """Yield one `Hits` a query, in order.
+
+    Either side is the path of a file or folder, or sequences and alignments of any host library.
+    A `str` is a path, so put sequences in a list. An E-value is the pair's P-value times `database_size`,
+    by default the number of targets. With `iterations`, hits up to `inclusion_evalue` join the query's
+    alignment for the next round, until a round includes nothing new. `threads` defaults to every core.
+    """
+    limits = {"evalue": evalue, "inclusion_evalue": inclusion_evalue, "iterations": iterations}
+    for name, value in (limits | {"max_hits": max_hits, "database_size": database_size}).items():
+        if value is not None and not value > 0:
+            raise SettingError(f"{name} must be positive, not {value}")
+    if database_size == math.inf:
+        raise SettingError("database_size must be finite")
+    if isinstance(queries, str) and isinstance(targets, str) and queries == targets == "-":
+        raise InputError("only one side can come from standard input")
+    threads = thread_count(threads)
+    records = records_of(queries, "query", query_type)
+    opening = list(islice(records, 1))  # A bad query file fails at once.
+    database = Database.of(targets, target_type, scorer)
+    size = database_size or database.count
+    return _Search(database, size, evalue, inclusion_evalue, iterations, max_hits, threads).run(chain(opening, records))

@@ -1,0 +1,58 @@
+"""What users give to a search, as a stream of records of one kind."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from bio_ctxscore.errors import InputError, InputWarning, SettingError
+from bio_ctxscore.formats.alignments import ALIGNMENT_SUFFIXES, read_alignments
+from bio_ctxscore.formats.fasta import read_fasta
+from bio_ctxscore.formats.files import PathLike, files_in, suffix_of
+from bio_ctxscore.formats.records import MSA, SequenceRecord
+from bio_ctxscore.inputs import as_alignment, as_sequence, is_instance
+from bio_ctxscore.profiles import Profile
+
+_READERS = {"sequence": read_fasta, "alignment": read_alignments}
+_KIND_OF_SUFFIX = dict.fromkeys(ALIGNMENT_SUFFIXES, "alignment")
+_KIND_OF_CLASS = {SequenceRecord: "sequence", MSA: "alignment", Profile: "alignment"}
+
+
+def kind_of(record: Any) -> str:
+    return _KIND_OF_CLASS[type(record)]
+
+
+def read_records(path: PathLike, kind: str | None = None) -> Iterator[Any]:
+    """Yield the entries of a file or folder. Without `kind`, each file's name says what it holds."""
+    if kind is not None and kind not in _READERS:
+        raise SettingError(f"'{kind}' is not a type of input; use one of {', '.join(_READERS)}")
+    for file in files_in(path):
+        yield from _READERS[kind or _KIND_OF_SUFFIX.get(suffix_of(file), "sequence")](file)
+
+
+def _as_record(value: Any, name: str) -> Any:
+    if type(value) in _KIND_OF_CLASS and not isinstance(value, SequenceRecord):
+        return value
+    return as_sequence(value, name) or as_alignment(value, name)
+
+
+def records_of(source: Any, role: str, kind: str | None = None) -> Iterator[Any]:
+    """Yield the records of a path, one object or an iterable of objects. `role` names those without an id."""
+    if isinstance(source, str | os.PathLike):
+        if isinstance(source, str) and source.isalpha() and source.isupper() and not os.path.exists(source):
+            raise InputError(f"there is no file '{source[:20]}'; to give a sequence, put it in a list")
+        yield from read_records(source, kind)
+        return
+    if (only := _as_record(source, role)) is not None:
+        source = [only]
+    elif not isinstance(source, Iterable) or isinstance(source, dict) or is_instance(source, "io", "IOBase"):
+        raise TypeError(f"the {role} side must be a path or an iterable of sequences, not {type(source).__name__}")
+    for number, value in enumerate(source, 1):
+        if isinstance(value, os.PathLike):
+            yield from read_records(value, kind)
+        elif (record := _as_record(value, f"{role}_{number}")) is None:
+            raise TypeError(f"{role} {number} is a {type(value).__name__}, not a protein sequence or an alignment")
+        elif record.letters:
+            yield record
+        else:
+            warnings.warn(f"skipped the empty record '{record.id}'", InputWarning, stacklevel=2)

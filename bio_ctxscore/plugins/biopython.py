@@ -1,0 +1,231 @@
+"""`ContextAligner`, a drop-in `Bio.Align.PairwiseAligner`."""
+
+import math
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from Bio.Align import Alignment, PairwiseAligner, PairwiseAlignments
+from Bio.Seq import MutableSeq, Seq
+from Bio.SeqRecord import SeqRecord
+from cachetools import LRUCache
+
+from bio_ctxscore.alphabet import Floats, Integers
+from bio_ctxscore.context.providers import BUNDLED
+from bio_ctxscore.errors import SettingError
+from bio_ctxscore.formats.records import MSA, SequenceRecord
+from bio_ctxscore.inputs import as_alignment, as_sequence
+from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs, most_accurate_path
+from bio_ctxscore.scoring.scorers import MatrixScorer, load_scorer
+from bio_ctxscore.scoring.sides import Scorer, Side
+
+_GAP_NAMES = [
+    f"{step}_{place}_{kind}_score"
+    for kind in ("deletion", "insertion")
+    for place in ("left", "internal", "right")
+    for step in ("open", "extend")
+]
+_CACHE_BYTES = 1 << 28
+_NO_USE = {
+    "match_score": "choose scores with scorer=, which also takes a matrix",
+    "mismatch_score": "choose scores with scorer=, which also takes a matrix",
+    "wildcard": "X is the unknown residue",
+    "epsilon": "only one of the co-optimal alignments is returned",
+}
+_NO_USE |= {"match": _NO_USE["match_score"], "mismatch": _NO_USE["mismatch_score"]}
+
+
+class _OnePath:
+    """What `PairwiseAlignments` asks of its paths."""
+
+    def __init__(self, corners: Integers) -> None:
+        self.paths, self.position = [corners.T] if len(corners) else [], 0
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __next__(self) -> Integers:
+        if self.position == len(self.paths):
+            raise StopIteration
+        self.position += 1
+        return self.paths[0]
+
+    def reset(self) -> None:
+        self.position = 0
+
+
+def _size(side: Side) -> int:
+    """Roughly the bytes that a prepared side and its striped copies take."""
+    return 1000 + 4 * sum(array.nbytes for array in (side.values, side.codes, side.gaps) if array is not None)
+
+
+class _Prepared:
+    """The sides that one scorer has prepared, most recently used first."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer = scorer
+        self.cache: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, lambda item: min(_size(item.side), _CACHE_BYTES))
+        self.lock = threading.Lock()
+
+    def _get(self, role: str, value: Any, make: Callable[[Any], Any], gaps: Gaps | None = None) -> Any:
+        key: Any = role, value
+        if type(value) is not str:
+            # Keyed on content, because the host libraries' objects can be edited.
+            record = as_sequence(value, role) or as_alignment(value, role)
+            value = record or value
+            if isinstance(record, SequenceRecord):
+                key = role, record.letters
+            elif isinstance(record, MSA):
+                key = role, record.matches.shape, record.matches.tobytes(), record.master_is_consensus
+            elif type(value).__hash__ is None:
+                return make(value)
+        with self.lock:
+            found = self.cache.get(key)
+        if found is None or (gaps is not None and found.gaps is not gaps):
+            found = make(value) if gaps is None or found is None else Query(found.side, gaps)
+            with self.lock:
+                self.cache[key] = found
+        return found
+
+    def pair(self, target: Any, query: Any, gaps: Gaps) -> tuple[Target, Query]:
+        return (
+            self._get("target", target, lambda value: Target(self.scorer.prepare_target(value))),
+            self._get("query", query, lambda value: Query(self.scorer.prepare_query(value), gaps), gaps),
+        )
+
+
+def _shown(value: Any, letters: str) -> Any:
+    """What stands for an input in an `Alignment`: itself if it is clean and Biopython can show it."""
+    if isinstance(value, str | bytes | bytearray):
+        return letters
+    if isinstance(value, Seq | SeqRecord) and bytes(value) == letters.encode():
+        return value
+    if isinstance(value, Seq | MutableSeq):
+        return Seq(letters)
+    record = as_sequence(value) or as_alignment(value) or value
+    return SeqRecord(Seq(letters), getattr(record, "id", "sequence"), description=getattr(record, "description", ""))
+
+
+class ContextAligner(PairwiseAligner):
+    """A `PairwiseAligner` whose scores depend on each position's context.
+
+    `scorer` is a name, a model file's path, a provider or a scorer. Scores are in half-bits, or in a
+    matrix's own unit. Gap scores left unset take the scorer's, and end gaps are then free.
+    """
+
+    _prepared: _Prepared
+    _chosen_gaps: dict[str, float]
+    _gaps: Gaps
+
+    def __init__(self, scoring: str | None = None, *, scorer: Any = None, **settings: Any) -> None:
+        if scoring not in (None, "blastp"):
+            raise SettingError(f"scoring={scoring!r} is not a protein preset; to choose a model, use scorer=")
+        prepared = _Prepared(load_scorer("context" if scorer is None else scorer))
+        self.__dict__.update(_chosen_gaps={}, _scorer_given=scorer, _prepared=prepared)
+        super().__init__(scoring, **settings)
+        self._use(self.scorer)
+
+    @property
+    def scorer(self) -> Scorer:
+        return self._prepared.scorer
+
+    def _use(self, scorer: Scorer) -> None:
+        self._set_gaps(scorer, self._chosen_gaps)
+        self.__dict__["_prepared"] = _Prepared(scorer)
+        matrix = scorer.provider.matrix if isinstance(scorer, MatrixScorer) else None
+        super().__setattr__("substitution_matrix", matrix)
+
+    def _set_gaps(self, scorer: Scorer, chosen: dict[str, float]) -> None:
+        if chosen and scorer.open_gap_score is None:
+            raise SettingError("this scorer has learned its own gap scores; leave the aligner's unset")
+        tuned = Gaps.with_free_ends(scorer.open_gap_score, scorer.extend_gap_score)
+        scores = dict(zip(_GAP_NAMES, np.ravel([tuned.deletion, tuned.insertion]), strict=True)) | chosen
+        for name, score in scores.items():
+            super().__setattr__(name, score)
+        self.__dict__.update(_chosen_gaps=chosen, _gaps=Gaps(*np.reshape(list(scores.values()), (2, 3, 2))))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "scorer":
+            self._use(load_scorer(value))
+            self.__dict__["_scorer_given"] = value
+        elif name == "substitution_matrix":
+            if not isinstance(self.scorer, MatrixScorer) or value is None:
+                raise SettingError(
+                    "the scorer supplies the scores; leave substitution_matrix unset, or use scorer=matrix"
+                )
+            self.scorer = MatrixScorer(value)  # type: ignore[misc]
+        elif name in _NO_USE:
+            if value != getattr(self, name) or name.startswith(("match", "mismatch")):
+                raise SettingError(f"{name} cannot be honoured: {_NO_USE[name]}")
+        elif name.endswith("_score"):
+            self._choose_gaps(name, value)
+        elif name == "mode" and value == "fogsaa":
+            raise SettingError("mode 'fogsaa' cannot be honoured; 'global' gives the same score")
+        else:
+            super().__setattr__(name, value)
+
+    def _choose_gaps(self, name: str, value: Any) -> None:
+        if callable(value) or math.isnan(value) or value == math.inf:
+            raise SettingError(f"{name}={value!r} cannot be honoured; gap scores are affine, so give a number")
+        # Biopython knows which of the twelve scores each name sets.
+        probe = PairwiseAligner(gap_score=math.nan)
+        setattr(probe, name, value)
+        changed = {each: score for each in _GAP_NAMES if not math.isnan(score := getattr(probe, each))}
+        self._set_gaps(self.scorer, self._chosen_gaps | changed)
+
+    def _prepare(self, target: Any, query: Any, strand: str = "+") -> tuple[Target, Query, bool]:
+        if strand != "+":
+            raise SettingError("proteins have no reverse strand; leave strand as '+'")
+        local = self.mode == "local"
+        if local and self._gaps.rewards_inner_gaps:
+            raise SettingError("a local alignment cannot have positive gap scores; make them negative")
+        return *self._prepared.pair(target, query, self._gaps), local
+
+    def score(self, seqA: Any, seqB: Any, strand: str = "+") -> float:  # noqa: N803  Biopython's names.
+        """Return the best score of the target `seqA` against the query `seqB`."""
+        target, query, local = self._prepare(seqA, seqB, strand)
+        return query.score(target, local)
+
+    def align(self, seqA: Any, seqB: Any, strand: str = "+") -> PairwiseAlignments:  # noqa: N803
+        """Return one optimal alignment of the target `seqA` and the query `seqB`, or none if nothing aligns."""
+        target, query, local = self._prepare(seqA, seqB, strand)
+        score, corners = query.path(target, local)
+        shown = _shown(seqA, target.side.letters), _shown(seqB, query.side.letters)
+        return PairwiseAlignments(*shown, score, _OnePath(corners))
+
+    def posteriors(self, target: Any, query: Any) -> Floats:
+        """Return the probability that each pair of residues is aligned: (target length, query length)."""
+        prepared_target, prepared_query, local = self._prepare(target, query)
+        return prepared_query.posteriors(prepared_target, local, self.scorer.bits_per_unit)
+
+    def align_accurately(self, target: Any, query: Any, *, precision: float = 0.0) -> Alignment:
+        """Return the alignment of maximum expected accuracy.
+
+        Only pairs more probable than `precision` are aligned. The result's `score` is the expected number
+        of correct pairs, and its `posteriors` hold the probability of each aligned pair, in order.
+        """
+        if not 0 <= precision < 1:
+            raise SettingError(f"precision must be at least 0 and below 1, not {precision}")
+        prepared_target, prepared_query, local = self._prepare(target, query)
+        posteriors = self.posteriors(target, query)
+        corners = most_accurate_path(posteriors, precision, local)
+        shown = [_shown(target, prepared_target.side.letters), _shown(query, prepared_query.side.letters)]
+        alignment: Any = Alignment(shown, corners.T if len(corners) else np.zeros((2, 1), np.intp))
+        alignment.posteriors = posteriors[aligned_pairs(corners)]
+        alignment.score = float(alignment.posteriors.sum())
+        return alignment
+
+    def __getstate__(self) -> dict[str, Any]:
+        given = self.__dict__["_scorer_given"]
+        # A bundled model travels by name. A file might be gone or changed, so its model travels whole.
+        by_name = given is None or (isinstance(given, str) and given in BUNDLED)
+        return {"scorer": given if by_name else self.scorer, "mode": self.mode, **self._chosen_gaps}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        ContextAligner.__init__(self, **state)
+
+    def __str__(self) -> str:
+        settings = {"scorer": self.scorer} | {name: getattr(self, name) for name in (*_GAP_NAMES, "mode")}
+        lines = (f"  {name}: {value}\n" for name, value in settings.items())
+        return "Pairwise sequence aligner with parameters\n" + "".join(lines)

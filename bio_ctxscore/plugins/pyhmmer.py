@@ -1,0 +1,136 @@
+"""`ContextBuilder`, a drop-in `pyhmmer.plan7.Builder`, and pseudocounts for existing HMMs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pyhmmer.easel import Alphabet, DigitalMSA, DigitalSequence, TextMSA, TextSequence
+from pyhmmer.plan7 import Background, Builder
+
+from bio_ctxscore.alphabet import GAP, decode, encode
+from bio_ctxscore.context.providers import HALF_NEFF, add_pseudocounts, load_provider, predict
+from bio_ctxscore.errors import SettingError
+from bio_ctxscore.formats.records import MSA
+from bio_ctxscore.hmm.calibration import Simulation, calibrate
+from bio_ctxscore.hmm.hmmer import emissions_of, is_marked, mark
+from bio_ctxscore.profiles import Profile, as_profile
+from bio_ctxscore.profiles.profile import check_admixture
+
+Built = tuple[Any, Any, Any]
+# We calibrate after editing, so the stock builder's own calibration is cut to nothing.
+_TOKEN_SIMULATION = {"EmN": 4, "EvN": 4, "EfN": 10, "EmL": 25, "EvL": 25, "EfL": 25}
+_EDITABLE = ("architecture", "weighting", "effective_number", "prior_scheme", "seed", "popen", "pextend")
+
+
+def _digital_alignment(msa: MSA, alphabet: Any) -> Any:
+    """Our alignment with its match columns as the reference line."""
+    full, places = msa.expanded()
+    rows = [decode(row).replace("*", "X") for row in full[msa.master_is_consensus :]]
+    text = TextMSA(name=msa.id, sequences=[TextSequence(name=str(k), sequence=row) for k, row in enumerate(rows)])
+    text.reference = "".join(np.where(np.isin(np.arange(full.shape[1]), places), "x", "."))
+    if msa.description:
+        text.description = msa.description
+    return text.digitize(alphabet)
+
+
+class ContextBuilder(Builder):
+    """A `Builder` whose match emissions get a provider's context-specific pseudocounts.
+
+    `admixture` and `half_neff` set the provider's share. Other keywords are the stock builder's.
+    The default architecture, 'hand', follows an alignment's reference line if it has one and is
+    otherwise 'fast', so that one builder serves phmmer and jackhmmer.
+    """
+
+    def __init__(
+        self,
+        alphabet: Any,
+        *,
+        provider: Any = "context",
+        admixture: float | None = None,
+        half_neff: float = HALF_NEFF,
+        **settings: Any,
+    ) -> None:
+        if not alphabet.is_amino():
+            raise SettingError("context-specific scores are for proteins; use Alphabet.amino()")
+        check_admixture(1 if admixture is None else admixture, half_neff)
+        settings = {"architecture": "hand"} | settings
+        super().__init__(alphabet, **settings)
+        self.provider, self.admixture, self.half_neff = load_provider(provider), admixture, half_neff
+        self._given = settings
+        self._simulation = Simulation(**{name: settings[name] for name in Simulation._fields if name in settings})
+        self._simulation.check()
+        self._settings()
+
+    def _settings(self) -> dict[str, Any]:
+        if self.score_matrix != "BLOSUM62":
+            raise SettingError(f"the provider replaces score_matrix; use provider={self.score_matrix!r}")
+        return self._given | {name: getattr(self, name) for name in _EDITABLE}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own: dict[str, Any] = {"provider": self.provider, "admixture": self.admixture, "half_neff": self.half_neff}
+        return partial(type(self), **own, **self._settings()), (self.alphabet,)
+
+    def copy(self) -> "ContextBuilder":
+        make, arguments = self.__reduce__()
+        return make(*arguments)
+
+    def _stock(self, **changes: Any) -> Any:
+        settings: dict[str, Any] = self._settings() | _TOKEN_SIMULATION | changes
+        return Builder(self.alphabet, **settings)
+
+    def _finish(self, hmm: Any, profile: Profile, background: Any, sequence: Any = None) -> Built:
+        np.asarray(hmm.match_emissions)[1:] = add_pseudocounts(profile, self.provider, self.admixture, self.half_neff)
+        hmm.set_consensus(sequence)
+        mark(hmm)
+        return calibrate(hmm, background, self.seed, self._simulation)
+
+    def build(self, sequence: Any, background: Any) -> Built:
+        """Return an HMM and its two profiles for a sequence of any host library."""
+        profile = as_profile(sequence)
+        if profile.alignment is not None:
+            raise TypeError("build takes a sequence; use build_msa for an alignment")
+        text = TextSequence(name=profile.id, description=profile.description, sequence=profile.letters)
+        text.accession = sequence.accession if isinstance(sequence, DigitalSequence | TextSequence) else ""
+        digital = text.digitize(self.alphabet)
+        return self._finish(self._stock().build(digital, background)[0], profile, background, digital)
+
+    def build_msa(self, msa: Any, background: Any) -> Built:
+        """Return an HMM and its two profiles for an alignment of any host library, which is left as it is."""
+        if isinstance(msa, DigitalMSA | TextMSA):
+            digital = msa.copy() if isinstance(msa, DigitalMSA) else msa.digitize(self.alphabet)
+            digital.name = digital.name or "alignment"
+            hmm = self._stock(**({} if digital.reference else {"architecture": "fast"})).build_msa(digital, background)[
+                0
+            ]
+            return self._finish(hmm, self._columns_of(digital, hmm), background)
+        profile = as_profile(msa)
+        if profile.alignment is None:
+            raise TypeError("build_msa takes an alignment; use build for a sequence")
+        digital = _digital_alignment(profile.alignment, self.alphabet)
+        hmm = self._stock(architecture="hand").build_msa(digital, background)[0]
+        return self._finish(hmm, profile, background)
+
+    def _columns_of(self, digital: Any, hmm: Any) -> Profile:
+        """Count the columns that HMMER chose."""
+        columns = np.asarray(hmm.__getstate__()["map"])[1:] - 1
+        codes = np.minimum(encode(self.alphabet.symbols), GAP)[np.array([np.asarray(row) for row in digital.alignment])]
+        matches = np.vstack([encode(hmm.consensus), codes[:, columns]])
+        return as_profile(MSA(hmm.name, "", [""] * len(matches), matches, master_is_consensus=True))
+
+
+def add_context_pseudocounts(
+    hmm: Any, provider: Any = "context", *, admixture: float = 0.3, background: Any = None, seed: int = 42
+) -> Any:
+    """Return a recalibrated copy of `hmm` in which the provider has the share `admixture` of each emission.
+
+    Curated cutoffs are dropped, because scores change. The copy is marked, and a marked model is only copied.
+    """
+    check_admixture(admixture, 0)
+    profile, result = emissions_of(hmm), hmm.copy()
+    if is_marked(hmm):
+        return result
+    predicted = predict(load_provider(provider), profile)
+    np.asarray(result.match_emissions)[1:] = (1 - admixture) * profile.frequencies + admixture * predicted
+    del result.cutoffs.gathering, result.cutoffs.trusted, result.cutoffs.noise
+    mark(result)
+    return calibrate(result, background or Background(Alphabet.amino()), seed)[0]
