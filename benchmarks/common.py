@@ -1,0 +1,174 @@
+"""What the benchmarks share: data, judges, timing and tables."""
+
+import csv
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import time
+from functools import cache
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+
+from bio_ctxscore.formats.fasta import read_fasta
+
+SHARED = Path(os.environ.get("CTXSCORE_SHARED", Path(__file__).parents[2] / "shared"))
+DATA = SHARED / "data"
+WORK = Path(__file__).parent / "work"
+WORK.mkdir(exist_ok=True)
+PUBLISHED_CRF = "/usr/share/hhsuite/data/context_data.crf"
+UNIPROT = Path("/usr/share/doc/mmseqs2/example-data")
+CTXSCORE = [sys.executable, "-m", "bio_ctxscore"]
+
+
+@cache
+def _tool(name):
+    spec = importlib.util.spec_from_file_location(name, SHARED / "tools" / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@cache
+def records(path):
+    return list(read_fasta(DATA / path))
+
+
+def write_fasta(path, entries):
+    path.write_text("".join(f">{entry.id} {entry.description}\n{entry.letters}\n" for entry in entries))
+    return path
+
+
+def sample(items, count, seed=0):
+    return [items[k] for k in sorted(np.random.default_rng(seed).permutation(len(items))[:count])]
+
+
+def judge_search(domains, hits, searched=None):
+    """Judge (query id, target id, E-value) triples among the labelled records `domains`."""
+    index = {record.id: k for k, record in enumerate(domains)}
+    evalues = np.full((len(index), len(index)), np.inf)
+    for query, target, evalue in hits:
+        if query in index and target in index:
+            evalues[index[query], index[target]] = min(evalue, evalues[index[query], index[target]])
+    asked = None if searched is None else [record.id in searched for record in domains]
+    return _tool("judge_search").judge([record.description.split()[0] for record in domains], evalues, asked)
+
+
+def relation(first_class, second_class):
+    """True for one fold, False for unrelated folds, and None for related ones, as the search judge has it."""
+    folds = [".".join(name.split(".")[:2]) for name in (first_class, second_class)]
+    if folds[0] == folds[1]:
+        return True
+    for group in _tool("judge_search").RELATED_FOLDS:
+        if all(name.startswith(tuple(f"{member}." for member in group)) for name in (first_class, second_class)):
+            return None
+    return False
+
+
+def tabular_hits(path):
+    with open(path) as lines:
+        return [(fields[0], fields[1], float(fields[10])) for fields in map(str.split, lines) if len(fields) >= 12]
+
+
+def triples(results):
+    return [(hits.query.id, hit.target.id, hit.evalue) for hits in results for hit in hits]
+
+
+@cache
+def pairs(path):
+    with open(DATA / path) as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def judge_alignments(reference, align):
+    """Judge `align(target id, query id)`, which returns a Biopython alignment or None."""
+    guesses = {}
+    for row in reference:
+        alignment = align(row["target"], row["query"])
+        blocks = [] if alignment is None else zip(*alignment.aligned, strict=True)
+        guesses[row["target"], row["query"]] = {t + k: q + k for (t, stop), (q, _) in blocks for k in range(stop - t)}
+    return _tool("judge_alignments").judge(reference, guesses)
+
+
+def first(alignments):
+    return next(iter(alignments), None)
+
+
+def run(*command, **options):
+    """Run a program and return the seconds that it took."""
+    start = time.perf_counter()
+    options = {"stdout": subprocess.DEVNULL} | options
+    subprocess.run([str(word) for word in command], check=True, **options)
+    return time.perf_counter() - start
+
+
+def timed(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def best_time(function, repeats=5):
+    """Seconds for the fastest of several calls, after one to warm up."""
+    function()
+    return min(timed(function)[0] for _ in range(repeats))
+
+
+def row(*cells):
+    print("|", " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def blast_database(fasta):
+    database = WORK / f"{Path(fasta).stem}.blast"
+    if not Path(f"{database}.pin").exists():
+        run("makeblastdb", "-in", fasta, "-dbtype", "prot", "-out", database)
+    return database
+
+
+def swissprot():
+    """The distinct sequences of Debian's metastudent-data, as FASTA."""
+    path = WORK / "swissprot.fa"
+    if not path.exists():
+        distinct = {}
+        for part in sorted(Path("/usr/share/metastudent-data").glob("*/*/goasp.fasta.pin")):
+            run("blastdbcmd", "-db", part.with_suffix(""), "-entry", "all", "-out", WORK / "part.fa")
+            for record in read_fasta(WORK / "part.fa"):
+                distinct.setdefault(record.letters, record._replace(id=f"sp{len(distinct)}", description=""))
+        write_fasta(WORK / "part.fa", distinct.values()).rename(path)
+    return path
+
+
+def homstrad(which="all"):
+    """A folder of HOMSTRAD's alignments: 'all', 'test', or 'other' for those outside the test folds."""
+    folder, test = WORK / f"homstrad_{which}", {record.id for record in records("homstrad/test_families.fa")}
+    if not folder.exists():
+        draft = WORK / "unpacking"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        with tarfile.open(DATA / "homstrad/msas.tar.xz") as archive:
+            for member in archive:
+                name = Path(member.name)
+                if member.isfile() and (which == "all" or (name.stem in test) == (which == "test")):
+                    (draft / name.name).write_bytes(archive.extractfile(member).read())
+        draft.rename(folder)
+    return folder
+
+
+def run_sections(*sections):
+    """Run the functions named on the command line, or all of them."""
+    by_name = {section.__name__: section for section in sections}
+    for name in sys.argv[1:] or by_name:
+        if name not in by_name:
+            sys.exit(f"choose from: {' '.join(by_name)}")
+        by_name[name]()

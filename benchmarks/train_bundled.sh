@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Rebuilds the bundled models: all of them, or those named. Each step needs the ones above it.
+set -euo pipefail
+cd "$(dirname "$0")"
+data="${CTXSCORE_SHARED:-../../shared}/data"
+package=../bio_ctxscore
+ctxscore() { python -m bio_ctxscore "$@"; }
+families() { python -c "import common; print(common.homstrad('other'))"; }
+
+library() { ctxscore train library "$data/profiles/train.npz" -o $package/context/weights/library.npz; }
+crf() { ctxscore train crf "$data/profiles/train.npz" --start library -o $package/context/weights/crf.npz; }
+sequence_statistics() {
+    ctxscore train statistics "$data/scop/train40.fa" /usr/share/doc/mmseqs2/example-data/DB.fasta.gz "$(families)" \
+        -o $package/homology/weights/sequences.npz
+}
+
+for step in ${@:-library crf sequence_statistics}; do "$step"; done

@@ -1,0 +1,92 @@
+"""Enumeration checks the readable recurrence, which checks the kernels. Also run on each instruction set."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import Problem, every_path, pairs_of, path_of
+
+from bio_ctxscore.context.mixture import COUNTS_OF_CODE, StateMixture, softmax
+from bio_ctxscore.homology.lanes import Lanes, byte_profile
+from bio_ctxscore.kernels.scan import SATURATED
+from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
+from bio_ctxscore.scoring.sides import Side
+
+FORMS = ["letters", "vectors"]
+
+
+def random_pair(rng, n, m, form):
+    """Summed lookups with scalar gaps, or dot products with learned gaps. All sums are exact."""
+    values = rng.integers(-6, 5, (m, 5)) / 2
+    if form == "letters":
+        codes, scalars = rng.integers(5, size=(n, 2)).astype(np.uint8), -rng.integers(0, 8, (2, 3, 2)) / 2
+        query, target = Query(Side("A" * m, values), Gaps(*scalars)), Target(Side("A" * n, codes=codes))
+        terms = [
+            np.pad(np.repeat(s, [1, k - 1, 1], axis=0), ((0, 0), (0, 2))) for s, k in zip(scalars, (m, n), strict=True)
+        ]
+        return query, target, Problem(values.T[codes].sum(axis=1), terms[1], terms[0])
+    weights, terms = rng.integers(-2, 3, (n, 5)) / 2, [-rng.integers(0, 6, (k + 1, 4)) / 2 for k in (m, n)]
+    query = Query(Side("A" * m, values, gaps=terms[0]), Gaps.with_free_ends(None, None))
+    return query, Target(Side("A" * n, weights, gaps=terms[1])), Problem(weights @ values.T, terms[1], terms[0])
+
+
+@pytest.mark.parametrize("local", [True, False])
+@pytest.mark.parametrize("form", FORMS)
+def test_recurrence_and_posteriors_equal_enumeration(rng, form, local):
+    for n, m in [*rng.integers(1, 5, (12, 2)), (2, 19), (19, 2)]:
+        query, target, problem = random_pair(rng, n, m, form)
+        paths = every_path(n, m, local)
+        scores = np.array([problem.rescore(path) for path in paths])
+        assert problem.best(local) == scores.max()
+        expected, weights = np.zeros((n, m)), softmax(scores * 0.5 * np.log(2))
+        for path, weight in zip(paths, weights, strict=True):
+            for cell in pairs_of(path):
+                expected[cell] += weight
+        assert_allclose(query.posteriors(target, local, 0.5), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("local", [True, False])
+@pytest.mark.parametrize("form", FORMS)
+def test_pair_kernels_equal_the_recurrence(rng, form, local):
+    for n, m in [*rng.integers(1, 50, (25, 2)), (3, 130), (130, 3), (9, 15), (9, 16), (9, 31), (9, 32)]:
+        query, target, problem = random_pair(rng, n, m, form)
+        score, corners = query.path(target, local)
+        assert query.score(target, local) == score == problem.best(local) == problem.rescore(path_of(corners))
+        assert local or corners[[0, -1]].tolist() == [[0, 0], [n, m]]
+
+
+@pytest.mark.parametrize("local", [True, False])
+@pytest.mark.parametrize("form", FORMS)
+def test_paths_through_checkpoints_have_the_best_score(rng, form, local):
+    query, target, problem = random_pair(rng, 1500, 1300, form)
+    score, corners = query.path(target, local)
+    assert query.score(target, local) == score == problem.rescore(path_of(corners))
+
+
+def test_batches_equal_single_pairs(rng):
+    query = random_pair(rng, 5, 40, "vectors")[0]
+    targets = [random_pair(rng, n, 40, "vectors")[1] for n in (7, 30, 1, 55)]
+    chosen = np.array([3, 1, 2])
+    assert query.local_scores(Targets.of(targets), chosen).tolist() == [query.score(targets[k], True) for k in chosen]
+    for k, corners in zip(chosen, query.local_paths(Targets.of(targets), chosen), strict=True):
+        assert_array_equal(corners, query.path(targets[k], True)[1])
+
+
+@pytest.mark.parametrize("length", [1, 2, 37, 200])
+def test_scan_equals_the_pair_kernel_until_it_saturates(rng, length):
+    steps = rng.integers(-14, 9, (length, 27)).astype(float)
+    targets = [rng.integers(27, size=n).astype(np.uint8) for n in rng.integers(1, 90, 150)]
+    targets.append(steps.argmax(axis=1).astype(np.uint8)[:80])
+    lanes = Lanes.pack(np.concatenate(targets), np.cumsum([0, *map(len, targets)]))
+    query = Query(Side("A" * length, steps), Gaps.with_free_ends(-11, -2))
+    exact = np.array([query.score(Target(Side("A" * len(t), codes=t[:, None])), True) for t in targets])
+    assert len(lanes.order) == len(targets)
+    assert_array_equal(lanes.scan(byte_profile(steps), 11, 2), np.minimum(exact, SATURATED))
+    assert (exact.max() > SATURATED) == (length > 2)
+
+
+@pytest.mark.parametrize("states", [3, 64, 700])
+def test_mixture_equals_the_equations(rng, states):
+    bias, weights = rng.normal(size=states), rng.normal(0, 3, (5, 20, states))
+    emissions, windows = softmax(rng.normal(size=(states, 20))), rng.integers(22, size=(41, 5)).astype(np.uint8)
+    expected = softmax(bias + np.einsum("pja,jak->pk", COUNTS_OF_CODE[windows], weights)) @ emissions
+    assert_allclose(StateMixture(bias, weights, emissions).predict_windows(windows), expected, atol=1e-5)
