@@ -1,6 +1,7 @@
 """What the benchmarks share: data, judges, timing and tables."""
 
 import csv
+import gzip
 import importlib.util
 import os
 import shutil
@@ -16,6 +17,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 
 from bio_ctxscore.formats.fasta import read_fasta
+from bio_ctxscore.formats.records import SequenceRecord
 
 SHARED = Path(os.environ.get("CTXSCORE_SHARED", Path(__file__).parents[2] / "shared"))
 DATA = SHARED / "data"
@@ -163,6 +165,18 @@ def homstrad(which="all"):
                     (draft / name.name).write_bytes(archive.extractfile(member).read())
         draft.rename(folder)
     return folder
+
+
+def threading_queries():
+    """FASTA of every query that threading is trained or tuned on, which the structure predictor must not see."""
+    with gzip.open(DATA / "homstrad/domains.tsv.gz", "rt") as file:
+        proteins = [SequenceRecord(row["id"], "", row["sequence"]) for row in csv.DictReader(file, delimiter="\t")]
+    proteins += records("scop/train40.fa") + records("scop/validation40.fa")
+    tables = "scop/train_pairs.tsv", "scop/validation_pairs.tsv", "homstrad/train_pairs.tsv"
+    with gzip.open(DATA / "scop/structure.tsv.gz", "rt") as file:
+        annotated = {line.split("\t")[0] for line in file}
+    names = {row["query"] for path in tables for row in pairs(path) if row["target"] in annotated or "homstrad" in path}
+    return write_fasta(WORK / "threading_queries.fa", [protein for protein in proteins if protein.id in names])
 
 
 def run_sections(*sections):

@@ -13,5 +13,19 @@ sequence_statistics() {
     ctxscore train statistics "$data/scop/train40.fa" /usr/share/doc/mmseqs2/example-data/DB.fasta.gz "$(families)" \
         -o $package/homology/weights/sequences.npz
 }
+predictor() {
+    ctxscore train predictor "$data"/structure/train_{ss3,dssp}.tsv.gz "$data/scop/structure.tsv.gz" \
+        "$data/homstrad/domains.tsv.gz" --profiles "$data/profiles/train.npz" \
+        --exclude "$(python -c 'import common; print(common.threading_queries())')" -o $package/context/weights/predictor.npz
+}
+proteins=("$data"/scop/{train40.fa,validation40.fa,structure.tsv.gz} "$data/homstrad/domains.tsv.gz")
+structure() {
+    ctxscore train structure "$data"/{scop,homstrad}/train_pairs.tsv --proteins "${proteins[@]}" \
+        -o $package/context/weights/structure.npz
+}
+threading() {
+    ctxscore train threading "$data"/{scop,homstrad}/train_pairs.tsv --proteins "${proteins[@]}" \
+        --validation "$data/scop/validation_pairs.tsv" -o $package/scoring/weights/threading.npz
+}
 
-for step in ${@:-library crf sequence_statistics}; do "$step"; done
+for step in ${@:-library crf sequence_statistics predictor structure threading}; do "$step"; done

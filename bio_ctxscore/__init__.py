@@ -7,12 +7,14 @@ from bio_ctxscore.errors import ContextScoreError, InputError, InputWarning, Set
 
 if TYPE_CHECKING:
     from bio_ctxscore.context.providers import load_provider
+    from bio_ctxscore.context.structure_prediction import predict_structure
     from bio_ctxscore.homology.hits import Hit, Hits
     from bio_ctxscore.homology.searching import search
     from bio_ctxscore.plugins.biopython import ContextAligner
     from bio_ctxscore.plugins.pyhmmer import ContextBuilder, add_context_pseudocounts
     from bio_ctxscore.profiles import Profile
     from bio_ctxscore.scoring.scorers import ProfileScorer, load_scorer
+    from bio_ctxscore.structure import Template
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,9 +28,11 @@ __all__ = [
     "Profile",
     "ProfileScorer",
     "SettingError",
+    "Template",
     "add_context_pseudocounts",
     "load_provider",
     "load_scorer",
+    "predict_structure",
     "search",
 ]
 
@@ -43,6 +47,8 @@ _HOMES = {
     "ProfileScorer": "scoring.scorers",
     "load_provider": "context.providers",
     "load_scorer": "scoring.scorers",
+    "predict_structure": "context.structure_prediction",
+    "Template": "structure",
     "search": "homology.searching",
 }
 

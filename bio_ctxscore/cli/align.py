@@ -1,10 +1,14 @@
 """ctxscore align"""
 
+import os
 from argparse import Namespace
 from typing import Any
 
 from bio_ctxscore.cli import common
 from bio_ctxscore.errors import SettingError
+
+MODELLING = ("pir", "pdb")
+FORMATS = ("text", "fasta", "clustal", "phylip", "sam", "psl", *MODELLING)
 
 
 def add_command(commands: Any) -> None:
@@ -15,7 +19,8 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--precision", type=float, metavar="P", help="maximise expected accuracy, aligning pairs likelier than P"
     )
-    parser.add_argument("--format", choices=("text", "fasta", "clustal", "phylip", "sam", "psl"), default="text")
+    parser.add_argument("--format", choices=FORMATS, default="text", help="pir and pdb need a structure as the target")
+    parser.add_argument("--chain", help="use only this chain of a target structure")
     common.add_output(parser)
     common.add_types(parser, "query", "target")
     common.add_scoring(parser)
@@ -23,14 +28,40 @@ def add_command(commands: Any) -> None:
 
 
 def _text(alignment: Any, target: Any, query: Any, options: Namespace) -> str:
-    from bio_ctxscore.formats.display import display_alignment
+    from bio_ctxscore.scoring.tracks import show_alignment
 
     label = "Score" if options.precision is None else "Expected correct pairs"
     titles = (f"{role}: {side.id} {side.description}".rstrip() for role, side in (("Target", target), ("Query", query)))
     if alignment is None:
         return "\n".join([*titles, "Nothing aligns", "", ""])
-    body = display_alignment(target.letters, query.letters, alignment.coordinates.T)
+    body = show_alignment(target, query, alignment.coordinates.T)
     return "\n".join([*titles, f"{label}: {alignment.score:g}", "", body])
+
+
+def _for_modelling(alignment: Any, template: Any, query: Any, options: Namespace) -> str:
+    from bio_ctxscore.formats import modelling
+    from bio_ctxscore.scoring.pairwise import aligned_pairs
+
+    if alignment is None:
+        raise SettingError(f"nothing of '{query.id}' aligns with '{template.id}'; use --mode global")
+    if options.format == "pdb":
+        in_template, in_query = aligned_pairs(alignment.coordinates.T)
+        return modelling.backbone_pdb(query.letters, in_query, template.backbone[in_template])
+    (first, *_, last), (start, *_, stop) = alignment.coordinates.tolist()
+    ends, file = (template.residue_numbers[first], template.residue_numbers[last - 1]), os.path.basename(options.target)
+    return modelling.pir(template.id, file, template.chain, ends, query.id, (start, stop), tuple(alignment))
+
+
+def _targets(options: Namespace) -> list[Any]:
+    from bio_ctxscore.homology.sources import read_records
+    from bio_ctxscore.structure.template import Template, only_chain
+
+    targets = list(read_records(options.target, options.target_type))
+    if options.chain is None and options.format not in MODELLING:
+        return targets
+    if not all(isinstance(target, Template) and target.backbone is not None for target in targets):
+        raise SettingError(f"{options.target}: --chain, pir and pdb need a .pdb or .cif file as the target")
+    return [only_chain(targets, options.chain, options.target)]
 
 
 def run(options: Namespace) -> None:
@@ -39,17 +70,21 @@ def run(options: Namespace) -> None:
 
     if options.target == options.query == "-":
         raise SettingError("only one side can come from standard input")
-    aligner = ContextAligner(scorer=common.chosen_scorer(options), mode=options.mode)
-    targets = list(read_records(options.target, options.target_type))
+    aligner, targets = ContextAligner(scorer=common.chosen_scorer(options), mode=options.mode), _targets(options)
+    queries = common.with_progress(read_records(options.query, options.query_type), "queries", options.output)
     with common.open_output(options.output, options.target, options.query, options.scorer) as file:
-        for query in common.with_progress(read_records(options.query, options.query_type), "queries", options.output):
+        for number, query in enumerate(queries):
+            if number and options.format in MODELLING:
+                raise SettingError(f"{options.query}: a {options.format} file holds one model; give one query")
             for target in targets:
                 if options.precision is None:
                     alignment = next(iter(aligner.align(target, query)), None)
                 else:
                     alignment = aligner.align_accurately(target, query, precision=options.precision)
                     alignment = alignment if alignment.length else None
-                if options.format == "text":
-                    file.write(_text(alignment, target, query, options))
+                if options.format in ("text", *MODELLING):
+                    file.write(
+                        (_text if options.format == "text" else _for_modelling)(alignment, target, query, options)
+                    )
                 elif alignment is not None:
                     file.write(alignment.format(options.format))

@@ -16,7 +16,7 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser("profile", help="write a profile for each sequence or alignment")
     parser.add_argument("input", help="a file or folder, or - for standard input")
     parser.add_argument("--format", choices=("hmm", "pssm", "asn", "npy"), required=True)
-    parser.add_argument("--provider", default="context", metavar="NAME", help="context (default), crf, library, ...")
+    parser.add_argument("--provider", metavar="NAME", help="default: context, or structure for a structure")
     common.add_admixture(parser)
     parser.add_argument("--max-identity", type=float, metavar="F", help="drop rows more alike than this (default 0.9)")
     parser.add_argument("--depth", type=int, metavar="N", help="keep this many diverse rows (default 200; 0 for all)")
@@ -29,14 +29,16 @@ def add_command(commands: Any) -> None:
 def _render(record: Any, provider: Any, options: Namespace) -> bytes:
     import numpy as np
 
-    from bio_ctxscore.context.providers import add_pseudocounts
+    from bio_ctxscore.context.providers import add_pseudocounts, default_provider
     from bio_ctxscore.formats import psiblast
-    from bio_ctxscore.profiles import Profile
+    from bio_ctxscore.formats.records import MSA
+    from bio_ctxscore.profiles import Profile, as_profile
 
     filters: dict[str, Any] = common.given(options, "max_identity") | (
         {} if options.depth is None else {"depth": options.depth or None}
     )
-    profile, shares = Profile.from_alignment(record, **filters), common.given(options, "admixture", "half_neff")
+    record = Profile.from_alignment(record, **filters) if isinstance(record, MSA) else record
+    profile, shares = as_profile(record), common.given(options, "admixture", "half_neff")
     data, text = io.BytesIO(), io.StringIO()
     if options.format == "hmm":
         from pyhmmer.easel import Alphabet
@@ -53,7 +55,7 @@ def _render(record: Any, provider: Any, options: Namespace) -> bytes:
         )
         built[0].write(data)
         return data.getvalue()
-    probabilities = add_pseudocounts(profile, provider, **shares)
+    probabilities = add_pseudocounts(record, provider or default_provider(record), **shares)
     if options.format == "npy":
         np.save(data, probabilities.astype(np.float32))
     elif options.format == "asn":
@@ -68,7 +70,7 @@ def run(options: Namespace) -> None:
     from bio_ctxscore.homology.sources import read_records
     from bio_ctxscore.homology.threads import map_in_order
 
-    provider, records = load_provider(options.provider), read_records(options.input, options.type)
+    provider, records = options.provider and load_provider(options.provider), read_records(options.input, options.type)
     opening = list(islice(records, 2))
     results = map_in_order(lambda r: (r.id, _render(r, provider, options)), chain(opening, records), options.threads)
     counted = common.with_progress(results, "profiles", options.output)

@@ -8,17 +8,20 @@ from typing import Any, Protocol
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats
+from bio_ctxscore.context.environment import StructureProvider
 from bio_ctxscore.context.matrices import SubstitutionMatrix, matrix_names
 from bio_ctxscore.context.mixture import CRF, ContextLibrary
+from bio_ctxscore.context.network import Network
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats import context_models
 from bio_ctxscore.formats.arrays import read_model
 from bio_ctxscore.formats.files import PathLike, suffix_of
 from bio_ctxscore.inputs import is_instance
-from bio_ctxscore.profiles import Profile
+from bio_ctxscore.profiles import as_profile
+from bio_ctxscore.structure.template import as_template
 
 WEIGHTS = Path(__file__).parent / "weights"
-BUNDLED = {"context": "crf", "crf": "crf", "library": "library"}
+BUNDLED = {"context": "crf", "crf": "crf", "library": "library", "structure": "structure"}
 HALF_NEFF = 12.0
 
 
@@ -26,11 +29,14 @@ class Provider(Protocol):
     """Says which amino acids each position would accept. May have an `admixture` that suits it."""
 
     def predict(self, query: Any, /) -> Floats:
-        """Return (length, 20) probabilities in ACDE... order. We pass a `str`, or a `Profile` for an alignment."""
+        """Return (length, 20) probabilities in ACDE... order. We pass a `str`, or a `Profile` for an alignment.
+
+        A provider with `takes_templates` set gets a `Template` as it is.
+        """
         ...
 
 
-def read_provider(path: PathLike) -> CRF | ContextLibrary:
+def read_provider(path: PathLike) -> Provider:
     if suffix_of(path) == ".crf":
         return CRF(*context_models.read_crf(path))
     if suffix_of(path) == ".lib":
@@ -40,6 +46,8 @@ def read_provider(path: PathLike) -> CRF | ContextLibrary:
         return CRF(arrays["bias"], arrays["context_weights"], arrays["emission_weights"])
     if kind == "library":
         return ContextLibrary(arrays["priors"], np.square(arrays["root_probabilities"], dtype=np.float32))
+    if kind == "structure":
+        return StructureProvider(Network.from_arrays(arrays), _bundled("crf"))
     raise InputError(f"{path}: the file holds a {kind}, not a context model")
 
 
@@ -87,19 +95,32 @@ def load_provider(provider: Any = "context") -> Provider:
     return _from_file(os.path.abspath(provider), (status.st_ino, status.st_mtime_ns, status.st_size))
 
 
-def predict(provider: Provider, profile: Profile) -> Floats:
-    """Ask any provider, and check its answer."""
-    predicted = np.asarray(provider.predict(profile.letters if profile.is_single_sequence else profile), float)
+def predict(provider: Provider, query: Any) -> Floats:
+    """Ask any provider about a profile or a template, and check its answer."""
+    profile = as_profile(query)
+    if query is profile or not getattr(provider, "takes_templates", False):
+        query = profile.letters if profile.is_single_sequence else profile
+    predicted = np.asarray(provider.predict(query), float)
     if predicted.shape != (len(profile), 20) or not (predicted.min() >= 0 and abs(predicted.sum(1) - 1).max() < 1e-2):
         raise SettingError(f"{provider!r} must predict ({len(profile)}, 20) probabilities whose rows sum to 1")
     return predicted
 
 
 def add_pseudocounts(
-    profile: Profile, provider: Provider, admixture: float | None = None, half_neff: float = HALF_NEFF
+    query: Any, provider: Provider, admixture: float | None = None, half_neff: float = HALF_NEFF
 ) -> Floats:
-    """Return the profile's frequencies mixed with the provider's prediction, unless they already are."""
+    """Return a profile's or template's frequencies mixed with the provider's prediction, unless they already are."""
+    profile = as_profile(query)
     if profile.has_pseudocounts:
         return profile.frequencies
     share = getattr(provider, "admixture", 0.9) if admixture is None else admixture
-    return profile.admix(predict(provider, profile), share, half_neff)
+    return profile.admix(predict(provider, query), share, half_neff)
+
+
+def counted(query: Any) -> Any:
+    """Return a template as one, and anything else as its profile."""
+    return as_template(query) or as_profile(query)
+
+
+def default_provider(query: Any) -> Provider:
+    return _bundled(BUNDLED["context" if as_template(query) is None else "structure"])

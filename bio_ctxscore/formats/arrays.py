@@ -1,5 +1,6 @@
 """Our own model files: .npz archives that carry a kind and a format version."""
 
+import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -34,6 +35,11 @@ def read_model(path: PathLike) -> tuple[str, Archive]:
     if arrays["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path}: format version {arrays['format_version']} is newer than ours; upgrade bio_ctxscore")
     return str(arrays["kind"]), arrays
+
+
+def kind_of_model(path: PathLike) -> str | None:
+    """Return the kind of one of our model files, or None for anything else."""
+    return read_model(path)[0] if os.fspath(path).endswith(".npz") and os.path.isfile(path) else None
 
 
 def write_model(path: PathLike, kind: str, arrays: Mapping[str, Any]) -> None:

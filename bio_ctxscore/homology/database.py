@@ -5,13 +5,16 @@ from itertools import accumulate, chain
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Protocol, Self
 
+from bio_ctxscore.alphabet import LETTERS
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.database import Arrays, DatabaseReader, write_database
 from bio_ctxscore.homology.hits import Hit
+from bio_ctxscore.homology.prepared_search import PreparedComparison
 from bio_ctxscore.homology.sequence_search import SequenceComparison
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.homology.sources import kind_of, records_of
 from bio_ctxscore.scoring.scorers import load_scorer
+from bio_ctxscore.scoring.sides import Scorer
 
 _SPOOL_BYTES = 1 << 28  # Past this, prepared targets go to a temporary file.
 
@@ -31,10 +34,23 @@ class Comparison(Protocol):
     def compare(self, prepared: Any, shard: Any, max_log_count: float, size: float) -> list[Hit]: ...
 
 
+def _is_one_sided(scorer: Scorer) -> bool:
+    """Whether a target is just its residue codes, as the byte scan needs."""
+    if scorer.open_gap_score is None:
+        return False
+    codes = scorer.prepare_target(LETTERS[::-1]).codes
+    return (
+        codes is not None
+        and codes.ravel().tolist()[::-1] == list(range(len(LETTERS)))
+        and scorer.prepare_query("A").is_plain_query
+    )
+
+
 def _comparison(kind: str, scorer: Any) -> Comparison:
-    if kind != "sequence":
-        raise InputError("the targets must be sequences; alignments can only be queries")
-    return SequenceComparison(load_scorer("context" if scorer is None else scorer))
+    if kind == "alignment":
+        raise InputError("the targets must be sequences or structures; alignments can only be queries")
+    scorer = load_scorer(scorer or ("threading" if kind == "structure" else "context"))
+    return SequenceComparison(scorer) if _is_one_sided(scorer) else PreparedComparison(scorer, kind == "structure")
 
 
 def write_targets(file: IO[bytes], targets: Any, kind: str | None, scorer: Any) -> Comparison:

@@ -27,12 +27,12 @@ def log_pvalue(log_count: float) -> float:
 class Hit:
     """The best local alignment of a query with one target. Spans are zero-based and half-open.
 
-    `target_index` is the target's place in the database. `coordinates` (2, k) are as in a Biopython
-    alignment, the target first.
+    `target` has an id, a description and letters, and is a `Template` in threading. `target_index` is its
+    place in the database. `coordinates` (2, k) are as in a Biopython alignment, the target first.
     """
 
     query: SequenceRecord
-    target: SequenceRecord
+    target: Any
     target_index: int
     bits: float
     evalue: float
@@ -45,7 +45,7 @@ class Hit:
 
     @classmethod
     def of_path(
-        cls, query: SequenceRecord, target: SequenceRecord, index: int, corners: Integers, log_count: float, size: float
+        cls, query: SequenceRecord, target: Any, index: int, corners: Integers, log_count: float, size: float
     ) -> Self:
         """`log_count` is ln of the alignments this good expected by chance in the pair, and `size` counts targets."""
         counts: tuple[int, int, int, int] = path_counts(corners, encode(target.letters), encode(query.letters))

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
-from bio_ctxscore.formats.display import display_alignment
+from bio_ctxscore.context.structure_prediction import predict_structure
 from bio_ctxscore.homology.hits import Hit, Hits
+from bio_ctxscore.scoring.tracks import show_alignment
+from bio_ctxscore.structure import Template
 
 
 def _columns(hit: Hit) -> str:
@@ -31,12 +33,13 @@ def text(hits: Hits) -> str:
             title = f"{hit.target.id} {hit.target.description[:60]}".rstrip()
             lines.append(f"{hit.evalue:9.2g} {hit.bits:7.1f} {hit.identities / hit.columns:6.0%}  {title}")
         lines.append("")
+    shown = predict_structure(hits.seed or query) if hits and isinstance(hits[0].target, Template) else query
     for hit in hits:
         lines.append(f">{hit.target.id} {hit.target.description}".rstrip())
         lines.append(
             f"E = {hit.evalue:.2g}, {hit.bits:.1f} bits, {hit.identities} of {hit.columns} columns identical\n"
         )
-        lines.append(display_alignment(hit.target.letters, query.letters, hit.coordinates.T))
+        lines.append(show_alignment(hit.target, shown, hit.coordinates.T))
     return "\n".join(lines) + "\n"
 
 

@@ -13,7 +13,7 @@ from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.homology.database import Database
 from bio_ctxscore.homology.hits import Hit, Hits
 from bio_ctxscore.homology.shards import portions
-from bio_ctxscore.homology.sources import records_of
+from bio_ctxscore.homology.sources import kind_of, records_of
 from bio_ctxscore.homology.threads import thread_count, thread_pool
 
 _TASK_SECONDS = 0.1
@@ -66,7 +66,7 @@ class _Search:
                     self.size,
                     tuple(hit for hit in hits if hit.evalue <= self.evalue)[: self.max_hits],
                     included,
-                    query if isinstance(query, MSA) else getattr(query, "alignment", None),
+                    query if isinstance(query, MSA) else getattr(getattr(query, "profile", query), "alignment", None),
                     number,
                     converged=known.issuperset(hit.target_index for hit in included),
                 )
@@ -80,6 +80,14 @@ class _Search:
         with closing(self.database), thread_pool(self.threads) as pool:
             for batch in portions(queries, lambda query: len(query.letters), limit):
                 yield from self._batch(pool, batch)
+
+
+def _as_query(record: Any, scorer: Any) -> Any:
+    if kind_of(record) == "structure" and scorer is None:
+        raise InputError(
+            f"'{record.id}' is a structure, which can be a target; as a query it needs the scorer 'structure'"
+        )
+    return record
 
 
 def search(
@@ -115,5 +123,6 @@ def search(
     records = records_of(queries, "query", query_type)
     opening = list(islice(records, 1))  # A bad query file fails at once.
     database = Database.of(targets, target_type, scorer)
+    records = (_as_query(record, scorer) for record in chain(opening, records))
     size = database_size or database.count
-    return _Search(database, size, evalue, inclusion_evalue, iterations, max_hits, threads).run(chain(opening, records))
+    return _Search(database, size, evalue, inclusion_evalue, iterations, max_hits, threads).run(records)

@@ -2,20 +2,35 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from bio_ctxscore.context.structure_prediction import Prediction
 from bio_ctxscore.errors import InputError, InputWarning, SettingError
 from bio_ctxscore.formats.alignments import ALIGNMENT_SUFFIXES, read_alignments
+from bio_ctxscore.formats.coordinates import STRUCTURE_SUFFIXES
 from bio_ctxscore.formats.fasta import read_fasta
 from bio_ctxscore.formats.files import PathLike, files_in, suffix_of
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.inputs import as_alignment, as_sequence, is_instance
 from bio_ctxscore.profiles import Profile
+from bio_ctxscore.structure.template import Template, is_biopython_structure, read_templates, templates_of_biopython
 
-_READERS = {"sequence": read_fasta, "alignment": read_alignments}
-_KIND_OF_SUFFIX = dict.fromkeys(ALIGNMENT_SUFFIXES, "alignment")
-_KIND_OF_CLASS = {SequenceRecord: "sequence", MSA: "alignment", Profile: "alignment"}
+_READERS: dict[str, Callable[[PathLike], Iterable[Any]]] = {
+    "sequence": read_fasta,
+    "alignment": read_alignments,
+    "structure": read_templates,
+}
+_KIND_OF_SUFFIX = dict.fromkeys(ALIGNMENT_SUFFIXES, "alignment") | dict.fromkeys(
+    {*STRUCTURE_SUFFIXES, ".dssp"}, "structure"
+)
+_KIND_OF_CLASS = {
+    SequenceRecord: "sequence",
+    MSA: "alignment",
+    Profile: "alignment",
+    Prediction: "alignment",
+    Template: "structure",
+}
 
 
 def kind_of(record: Any) -> str:
@@ -43,13 +58,17 @@ def records_of(source: Any, role: str, kind: str | None = None) -> Iterator[Any]
             raise InputError(f"there is no file '{source[:20]}'; to give a sequence, put it in a list")
         yield from read_records(source, kind)
         return
-    if (only := _as_record(source, role)) is not None:
+    if is_biopython_structure(source):
+        source = [source]
+    elif (only := _as_record(source, role)) is not None:
         source = [only]
     elif not isinstance(source, Iterable) or isinstance(source, dict) or is_instance(source, "io", "IOBase"):
         raise TypeError(f"the {role} side must be a path or an iterable of sequences, not {type(source).__name__}")
     for number, value in enumerate(source, 1):
         if isinstance(value, os.PathLike):
             yield from read_records(value, kind)
+        elif is_biopython_structure(value):
+            yield from templates_of_biopython(value)
         elif (record := _as_record(value, f"{role}_{number}")) is None:
             raise TypeError(f"{role} {number} is a {type(value).__name__}, not a protein sequence or an alignment")
         elif record.letters:

@@ -18,7 +18,8 @@ from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.inputs import as_alignment, as_sequence
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs, most_accurate_path
 from bio_ctxscore.scoring.scorers import MatrixScorer, load_scorer
-from bio_ctxscore.scoring.sides import Scorer, Side
+from bio_ctxscore.scoring.sides import Scorer, Side, for_local_mode
+from bio_ctxscore.structure.template import Template, is_biopython_structure
 
 _GAP_NAMES = [
     f"{step}_{place}_{kind}_score"
@@ -26,6 +27,8 @@ _GAP_NAMES = [
     for place in ("left", "internal", "right")
     for step in ("open", "extend")
 ]
+_LEARNED_GAPS = "threading has learned its own gap scores; leave the aligner's unset"
+_NO_GAPS = Gaps.with_free_ends(None, None)
 _CACHE_BYTES = 1 << 28
 _NO_USE = {
     "match_score": "choose scores with scorer=, which also takes a matrix",
@@ -68,7 +71,7 @@ class _Prepared:
         self.cache: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, lambda item: min(_size(item.side), _CACHE_BYTES))
         self.lock = threading.Lock()
 
-    def _get(self, role: str, value: Any, make: Callable[[Any], Any], gaps: Gaps | None = None) -> Any:
+    def _get(self, role: str, value: Any, scorer: Scorer, make: Callable[[Any], Any], gaps: Gaps | None = None) -> Any:
         key: Any = role, value
         if type(value) is not str:
             # Keyed on content, because the host libraries' objects can be edited.
@@ -77,9 +80,16 @@ class _Prepared:
             if isinstance(record, SequenceRecord):
                 key = role, record.letters
             elif isinstance(record, MSA):
-                key = role, record.matches.shape, record.matches.tobytes(), record.master_is_consensus
-            elif type(value).__hash__ is None:
+                key = (
+                    role,
+                    record.matches.shape,
+                    record.matches.tobytes(),
+                    record.master_is_consensus,
+                    *record.annotations.items(),
+                )
+            elif type(value).__hash__ is None or is_biopython_structure(value):
                 return make(value)
+        key = key if scorer is self.scorer else (key, "local")
         with self.lock:
             found = self.cache.get(key)
         if found is None or (gaps is not None and found.gaps is not gaps):
@@ -88,11 +98,16 @@ class _Prepared:
                 self.cache[key] = found
         return found
 
-    def pair(self, target: Any, query: Any, gaps: Gaps) -> tuple[Target, Query]:
+    def pair(self, target: Any, query: Any, gaps: Gaps, local: bool) -> tuple[Target, Query]:
+        scorer = for_local_mode(self.scorer) if local else self.scorer
         return (
-            self._get("target", target, lambda value: Target(self.scorer.prepare_target(value))),
-            self._get("query", query, lambda value: Query(self.scorer.prepare_query(value), gaps), gaps),
+            self._get("target", target, scorer, lambda value: Target(scorer.prepare_target(value))),
+            self._get("query", query, scorer, lambda value: Query(scorer.prepare_query(value), gaps), gaps),
         )
+
+
+def _is_structure(value: Any) -> bool:
+    return isinstance(value, Template) or is_biopython_structure(value)
 
 
 def _shown(value: Any, letters: str) -> Any:
@@ -104,7 +119,9 @@ def _shown(value: Any, letters: str) -> Any:
     if isinstance(value, Seq | MutableSeq):
         return Seq(letters)
     record = as_sequence(value) or as_alignment(value) or value
-    return SeqRecord(Seq(letters), getattr(record, "id", "sequence"), description=getattr(record, "description", ""))
+    return SeqRecord(
+        Seq(letters), str(getattr(record, "id", "sequence")), description=getattr(record, "description", "")
+    )
 
 
 class ContextAligner(PairwiseAligner):
@@ -112,17 +129,20 @@ class ContextAligner(PairwiseAligner):
 
     `scorer` is a name, a model file's path, a provider or a scorer. Scores are in half-bits, or in a
     matrix's own unit. Gap scores left unset take the scorer's, and end gaps are then free.
+    With no scorer given, a `Template` as the target means threading.
     """
 
     _prepared: _Prepared
     _chosen_gaps: dict[str, float]
     _gaps: Gaps
+    _scorer_given: Any
+    _delegates: dict[str, _Prepared]
 
     def __init__(self, scoring: str | None = None, *, scorer: Any = None, **settings: Any) -> None:
         if scoring not in (None, "blastp"):
             raise SettingError(f"scoring={scoring!r} is not a protein preset; to choose a model, use scorer=")
         prepared = _Prepared(load_scorer("context" if scorer is None else scorer))
-        self.__dict__.update(_chosen_gaps={}, _scorer_given=scorer, _prepared=prepared)
+        self.__dict__.update(_chosen_gaps={}, _scorer_given=scorer, _prepared=prepared, _delegates={})
         super().__init__(scoring, **settings)
         self._use(self.scorer)
 
@@ -138,7 +158,7 @@ class ContextAligner(PairwiseAligner):
 
     def _set_gaps(self, scorer: Scorer, chosen: dict[str, float]) -> None:
         if chosen and scorer.open_gap_score is None:
-            raise SettingError("this scorer has learned its own gap scores; leave the aligner's unset")
+            raise SettingError(_LEARNED_GAPS)
         tuned = Gaps.with_free_ends(scorer.open_gap_score, scorer.extend_gap_score)
         scores = dict(zip(_GAP_NAMES, np.ravel([tuned.deletion, tuned.insertion]), strict=True)) | chosen
         for name, score in scores.items():
@@ -180,7 +200,13 @@ class ContextAligner(PairwiseAligner):
         local = self.mode == "local"
         if local and self._gaps.rewards_inner_gaps:
             raise SettingError("a local alignment cannot have positive gap scores; make them negative")
-        return *self._prepared.pair(target, query, self._gaps), local
+        if self._scorer_given is None and type(target) is not str and _is_structure(target):
+            if self._chosen_gaps:
+                raise SettingError(f"{_LEARNED_GAPS}, or choose scorer='context' to ignore the structure")
+            if "threading" not in self._delegates:
+                self._delegates["threading"] = _Prepared(load_scorer("threading"))
+            return *self._delegates["threading"].pair(target, query, _NO_GAPS, local), local
+        return *self._prepared.pair(target, query, self._gaps, local), local
 
     def score(self, seqA: Any, seqB: Any, strand: str = "+") -> float:  # noqa: N803  Biopython's names.
         """Return the best score of the target `seqA` against the query `seqB`."""
@@ -217,7 +243,7 @@ class ContextAligner(PairwiseAligner):
         return alignment
 
     def __getstate__(self) -> dict[str, Any]:
-        given = self.__dict__["_scorer_given"]
+        given = self._scorer_given
         # A bundled model travels by name. A file might be gone or changed, so its model travels whole.
         by_name = given is None or (isinstance(given, str) and given in BUNDLED)
         return {"scorer": given if by_name else self.scorer, "mode": self.mode, **self._chosen_gaps}

@@ -7,18 +7,27 @@ import numpy as np
 from pyhmmer.easel import Alphabet, DigitalMSA, DigitalSequence, TextMSA, TextSequence
 from pyhmmer.plan7 import Background, Builder
 
-from bio_ctxscore.alphabet import GAP, decode, encode
-from bio_ctxscore.context.providers import HALF_NEFF, add_pseudocounts, load_provider, predict
+from bio_ctxscore.alphabet import GAP, Floats, decode, encode
+from bio_ctxscore.context.providers import (
+    HALF_NEFF,
+    add_pseudocounts,
+    counted,
+    default_provider,
+    load_provider,
+    predict,
+)
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.records import MSA
-from bio_ctxscore.hmm.calibration import Simulation, calibrate
+from bio_ctxscore.hmm.calibration import MD, MI, MM, Simulation, calibrate
 from bio_ctxscore.hmm.hmmer import emissions_of, is_marked, mark
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.profiles.profile import check_admixture
+from bio_ctxscore.structure.template import Template, three_state_codes
 
 Built = tuple[Any, Any, Any]
 # We calibrate after editing, so the stock builder's own calibration is cut to nothing.
 _TOKEN_SIMULATION = {"EmN": 4, "EvN": 4, "EfN": 10, "EmL": 25, "EvL": 25, "EfL": 25}
+_GAP_FACTORS = np.array([0.5, 0.5, 2.0, 1.0])  # On gap opening in helix, strand, coil and unknown.
 _EDITABLE = ("architecture", "weighting", "effective_number", "prior_scheme", "seed", "popen", "pextend")
 
 
@@ -33,9 +42,18 @@ def _digital_alignment(msa: MSA, alphabet: Any) -> Any:
     return text.digitize(alphabet)
 
 
+def _favour_loops(transitions: Floats, template: Template) -> None:
+    """Open gaps more readily next to coil, and less within helices and strands."""
+    factors = _GAP_FACTORS[three_state_codes(template.secondary_structure)]
+    inner = transitions[1:-1]
+    inner[:, [MI, MD]] = np.minimum(inner[:, [MI, MD]] * np.maximum(factors[:-1], factors[1:])[:, None], 0.45)
+    inner[:, MM] = 1 - inner[:, MI] - inner[:, MD]
+
+
 class ContextBuilder(Builder):
     """A `Builder` whose match emissions get a provider's context-specific pseudocounts.
 
+    The default provider is 'context', or 'structure' for a `Template`.
     `admixture` and `half_neff` set the provider's share. Other keywords are the stock builder's.
     The default architecture, 'hand', follows an alignment's reference line if it has one and is
     otherwise 'fast', so that one builder serves phmmer and jackhmmer.
@@ -45,7 +63,7 @@ class ContextBuilder(Builder):
         self,
         alphabet: Any,
         *,
-        provider: Any = "context",
+        provider: Any = None,
         admixture: float | None = None,
         half_neff: float = HALF_NEFF,
         **settings: Any,
@@ -55,7 +73,8 @@ class ContextBuilder(Builder):
         check_admixture(1 if admixture is None else admixture, half_neff)
         settings = {"architecture": "hand"} | settings
         super().__init__(alphabet, **settings)
-        self.provider, self.admixture, self.half_neff = load_provider(provider), admixture, half_neff
+        self.provider = None if provider is None else load_provider(provider)
+        self.admixture, self.half_neff = admixture, half_neff
         self._given = settings
         self._simulation = Simulation(**{name: settings[name] for name in Simulation._fields if name in settings})
         self._simulation.check()
@@ -78,21 +97,25 @@ class ContextBuilder(Builder):
         settings: dict[str, Any] = self._settings() | _TOKEN_SIMULATION | changes
         return Builder(self.alphabet, **settings)
 
-    def _finish(self, hmm: Any, profile: Profile, background: Any, sequence: Any = None) -> Built:
-        np.asarray(hmm.match_emissions)[1:] = add_pseudocounts(profile, self.provider, self.admixture, self.half_neff)
+    def _finish(self, hmm: Any, query: Any, background: Any, sequence: Any = None) -> Built:
+        provider = self.provider or default_provider(query)
+        np.asarray(hmm.match_emissions)[1:] = add_pseudocounts(query, provider, self.admixture, self.half_neff)
+        if isinstance(query, Template):
+            _favour_loops(np.asarray(hmm.transition_probabilities), query)
         hmm.set_consensus(sequence)
         mark(hmm)
         return calibrate(hmm, background, self.seed, self._simulation)
 
     def build(self, sequence: Any, background: Any) -> Built:
-        """Return an HMM and its two profiles for a sequence of any host library."""
-        profile = as_profile(sequence)
+        """Return an HMM and its two profiles for a sequence of any host library, or for a `Template`."""
+        query = counted(sequence)
+        profile = as_profile(query)
         if profile.alignment is not None:
             raise TypeError("build takes a sequence; use build_msa for an alignment")
         text = TextSequence(name=profile.id, description=profile.description, sequence=profile.letters)
         text.accession = sequence.accession if isinstance(sequence, DigitalSequence | TextSequence) else ""
         digital = text.digitize(self.alphabet)
-        return self._finish(self._stock().build(digital, background)[0], profile, background, digital)
+        return self._finish(self._stock().build(digital, background)[0], query, background, digital)
 
     def build_msa(self, msa: Any, background: Any) -> Built:
         """Return an HMM and its two profiles for an alignment of any host library, which is left as it is."""

@@ -16,6 +16,7 @@ from bio_ctxscore.homology.threads import thread_count, thread_pool
 from bio_ctxscore.inputs import as_alignment, as_sequence
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.scorers import load_scorer
+from bio_ctxscore.scoring.sides import for_local_mode
 
 _LEAST_SIMILARITY = 1e-3
 
@@ -67,7 +68,7 @@ def pair_align(
     """
     if mode not in ("global", "local"):
         raise SettingError(f"mode is 'global' or 'local', not {mode!r}")
-    scorer = load_scorer(scorer)
+    scorer = for_local_mode(load_scorer(scorer)) if mode == "local" else load_scorer(scorer)
     target = Target(scorer.prepare_target(seq1))
     query = Query(scorer.prepare_query(seq2), _gaps(scorer, gap_cost, free_ends))
     score, corners = query.path(target, mode == "local")
@@ -90,7 +91,7 @@ def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", thread
     """
     if isinstance(sequences, TabularMSA):
         sequences = [row.degap() for row in sequences]
-    records, scorer = list(records_of(sequences, "sequence")), load_scorer(scorer)
+    records, scorer = list(records_of(sequences, "sequence")), for_local_mode(load_scorer(scorer))
     names = [record.id for record in records]
     if not names or len(set(names)) < len(names):
         raise InputError("a distance matrix needs at least one sequence, and a different id for each")

@@ -96,7 +96,9 @@ def check_admixture(admixture: float, half_neff: float) -> None:
 
 
 def as_profile(value: Any) -> Profile:
-    return value if isinstance(value, Profile) else Profile.from_alignment(value)
+    """Take a profile, a sequence, an alignment, or one of our models or templates, which stand for their own."""
+    own = value if isinstance(value, Profile) else getattr(value, "profile", None)
+    return own if isinstance(own, Profile) else Profile.from_alignment(value)
 
 
 def read_profiles(path: PathLike) -> Iterator[Profile]:

@@ -166,8 +166,8 @@ class Query:
                 f"{MAX_POSTERIOR_CELLS:,} pairs; cut the sequences to the region of interest"
             )
         deletion, insertion = self.gaps.deletion * bits_per_unit, self.gaps.insertion * bits_per_unit
-        query = Query(_scaled(self.side, bits_per_unit, bits_per_unit), Gaps(deletion, insertion))
-        target = Target(_scaled(target.side, 1, bits_per_unit))
+        query = Query(scaled(self.side, bits_per_unit, bits_per_unit), Gaps(deletion, insertion))
+        target = Target(scaled(target.side, 1, bits_per_unit))
         sums, total = pair.match_sums(*query._arguments(target, "d"), local)
         if local:
             peak = max(sums.max(), 0)
@@ -181,7 +181,7 @@ class Query:
         return np.exp2(np.minimum(sums, 0, out=sums), out=sums)
 
 
-def _scaled(side: Side, value_scale: float, gap_scale: float) -> Side:
+def scaled(side: Side, value_scale: float, gap_scale: float) -> Side:
     values = None if side.values is None else side.values.astype(float) * value_scale
     return replace(side, values=values, gaps=None if side.gaps is None else side.gaps.astype(float) * gap_scale)
 
@@ -204,7 +204,7 @@ def most_accurate_path(posteriors: Floats, precision: float, local: bool) -> Int
     n, m = posteriors.shape
     query = Query(Side("X" * m, (posteriors.T - precision)), Gaps.with_free_ends(0, 0))
     target = Target(Side("X" * n, codes=np.arange(n)[:, None]))
-    return _tidy_gaps(pair.best_path(*query._arguments(target, "d"), local)[1])
+    return tidy_path(pair.best_path(*query._arguments(target, "d"), local)[1])
 
 
 def aligned_pairs(corners: Integers) -> tuple[Integers, Integers]:
@@ -215,7 +215,7 @@ def aligned_pairs(corners: Integers) -> tuple[Integers, Integers]:
     return starts[:, 0] + within, starts[:, 1] + within
 
 
-def _tidy_gaps(corners: Integers) -> Integers:
+def tidy_path(corners: Integers) -> Integers:
     """Between two runs of pairs, leave at most one deletion and then one insertion."""
     tidy = corners[:1].tolist()
     steps = np.diff(corners, axis=0)

@@ -1,18 +1,22 @@
 """The one-sided scorers, and finding a scorer by name or path."""
 
+import os
 from typing import Any
 
 import numpy as np
 
 from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND, LETTERS, MEANINGS, Floats, encode
 from bio_ctxscore.context.matrices import SubstitutionMatrix
-from bio_ctxscore.context.providers import BUNDLED, HALF_NEFF, add_pseudocounts, load_provider, registered
+from bio_ctxscore.context.providers import BUNDLED, HALF_NEFF, add_pseudocounts, counted, load_provider, registered
 from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats.arrays import kind_of_model
 from bio_ctxscore.formats.records import MSA
 from bio_ctxscore.inputs import as_record
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.profiles.profile import check_admixture
 from bio_ctxscore.scoring.sides import Scorer, Side
+from bio_ctxscore.scoring.threader import ThreadingScorer, bundled_threader
+from bio_ctxscore.structure.template import as_template
 
 # MEMBERS[a, letter] is 1 if the letter may stand for amino acid a.
 MEMBERS = np.array([[acid in MEANINGS.get(letter, letter) for letter in LETTERS] for acid in AMINO_ACIDS], float)
@@ -27,7 +31,7 @@ def letter_scores(probabilities: Floats, null: Floats) -> Floats:
 
 
 def _plain_target(target: Any) -> Side:
-    record = target if isinstance(target, Profile) else as_record(target, "target")
+    record = as_template(target) or (target if isinstance(target, Profile) else as_record(target, "target"))
     if isinstance(record, MSA) or (isinstance(record, Profile) and not record.is_single_sequence):
         raise InputError(f"'{record.id}' is an alignment, which can be the query but not the target; swap the two")
     return Side(record.letters, codes=encode(record.letters)[:, None])
@@ -60,8 +64,9 @@ class ProfileScorer:
         self.open_gap_score, self.extend_gap_score = open_gap_score, extend_gap_score
 
     def prepare_query(self, query: Any) -> Side:
+        query = counted(query)
         profile = as_profile(query)
-        probabilities = add_pseudocounts(profile, self.provider, self.admixture, self.half_neff)
+        probabilities = add_pseudocounts(query, self.provider, self.admixture, self.half_neff)
         scores = (letter_scores(probabilities, BACKGROUND) + self.offset) / self.bits_per_unit
         scores[:, IS_UNKNOWN] = _UNKNOWN_SCORE
         scores[(profile.frequencies == BACKGROUND).all(axis=1)] = _UNKNOWN_SCORE
@@ -92,7 +97,7 @@ class MatrixScorer:
         return self.provider.bits_per_unit
 
     def prepare_query(self, query: Any) -> Side:
-        profile = as_profile(query)
+        profile = as_profile(counted(query))
         if profile.is_single_sequence:
             return Side(profile.letters, self.provider.scores.T[profile.codes])
         scores = letter_scores(add_pseudocounts(profile, self.provider), BACKGROUND) / self.bits_per_unit
@@ -107,11 +112,15 @@ def load_scorer(scorer: Any = "context", **options: Any) -> Scorer:
 
     `options` go to `ProfileScorer`. With `admixture`, `half_neff` or `offset`, a matrix becomes one too.
     """
-    if isinstance(scorer, str) and scorer not in BUNDLED:
+    if isinstance(scorer, str | os.PathLike) and kind_of_model(scorer) == "threading":
+        scorer = ThreadingScorer.read(scorer)
+    elif isinstance(scorer, str) and scorer.lower() == "threading":
+        scorer = bundled_threader()
+    elif isinstance(scorer, str) and scorer not in BUNDLED:
         scorer = registered("scorers", scorer) or scorer
     if hasattr(scorer, "prepare_query"):
         if options:
-            raise SettingError(f"this scorer is already made and cannot take {', '.join(options)}")
+            raise SettingError(f"{scorer!r} has its scores already and cannot take {', '.join(options)}")
         return scorer
     provider = load_provider(scorer)
     if isinstance(provider, SubstitutionMatrix) and options.keys() <= {"open_gap_score", "extend_gap_score"}:

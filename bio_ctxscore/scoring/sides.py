@@ -58,3 +58,8 @@ class Scorer(Protocol):
     def prepare_query(self, query: Any, /) -> Side: ...
 
     def prepare_target(self, target: Any, /) -> Side: ...
+
+
+def for_local_mode(scorer: Scorer) -> Scorer:
+    """A scorer whose scores suit global alignment only names another as its `local`."""
+    return getattr(scorer, "local", scorer)

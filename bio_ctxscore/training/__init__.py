@@ -2,6 +2,20 @@
 
 from bio_ctxscore.training.columns import TrainingColumns
 from bio_ctxscore.training.crf import train_crf
+from bio_ctxscore.training.environment import train_structure_provider
 from bio_ctxscore.training.library import train_library
+from bio_ctxscore.training.predictor import train_predictor
+from bio_ctxscore.training.proteins import Reference, read_proteins, read_references
+from bio_ctxscore.training.threading import train_threading
 
-__all__ = ["TrainingColumns", "train_crf", "train_library"]
+__all__ = [
+    "Reference",
+    "TrainingColumns",
+    "read_proteins",
+    "read_references",
+    "train_crf",
+    "train_library",
+    "train_predictor",
+    "train_structure_provider",
+    "train_threading",
+]

@@ -2,23 +2,43 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import FROM_NCBI, GAP, Codes, Floats, Integers, encode
+from bio_ctxscore.alphabet import FROM_NCBI, GAP, Codes, Floats, Integers, decode, encode
 from bio_ctxscore.context.mixture import COUNTS_OF_CODE, OUTSIDE, WINDOW_CODE, StateMixture
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.arrays import Archive
 from bio_ctxscore.formats.files import PathLike, suffix_of
-from bio_ctxscore.profiles import as_profile, read_profiles
+from bio_ctxscore.profiles import Profile, as_profile, read_profiles
 
 MAX_WINDOW = 51
 _HELD_OUT_SHARE = 0.03
 _MOST_HELD_OUT_COLUMNS = 40_000
 _RAGGED_END = 12  # Residues.
 _REMOTE_IDENTITY = 0.25  # How conserved the homologues are that a model should describe.
+
+
+def _read_arrays(path: PathLike) -> tuple[Codes, Floats, Floats, Integers]:
+    arrays = Archive(path)
+    if arrays["freqs"].shape[1:] != (20,):
+        raise InputError(f"{path}: 'freqs' needs 20 numbers a column")
+    return encode(arrays["residues"].tobytes()), arrays["freqs"][:, FROM_NCBI], arrays["neff"], arrays["offsets"]
+
+
+def read_training_profiles(path: PathLike) -> Iterator[Profile]:
+    """Yield the profiles of a .npz of profile arrays, or of a folder or file of alignments."""
+    if suffix_of(path) != ".npz":
+        yield from read_profiles(path)
+        return
+    codes, counts, neff, offsets = _read_arrays(path)
+    for start, stop in pairwise(offsets):
+        frequencies = counts[start:stop] + 1e-6
+        frequencies /= frequencies.sum(axis=1, keepdims=True)
+        yield Profile("", "", decode(codes[start:stop]), frequencies, np.maximum(neff[start:stop], 1, dtype=float))
 
 
 class TrainingColumns:
@@ -83,13 +103,7 @@ class TrainingColumns:
             return data
         if not isinstance(data, str | os.PathLike):
             return cls.from_alignments(data)  # type: ignore[arg-type]
-        if suffix_of(data) != ".npz":
-            return cls.from_alignments(read_profiles(data))
-        arrays = Archive(data)
-        if arrays["freqs"].shape[1:] != (20,):
-            raise InputError(f"{data}: 'freqs' needs 20 numbers a column")
-        codes = encode(arrays["residues"].tobytes())
-        return cls(codes, arrays["freqs"][:, FROM_NCBI], arrays["neff"], arrays["offsets"])
+        return cls(*_read_arrays(data)) if suffix_of(data) == ".npz" else cls.from_alignments(read_profiles(data))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()

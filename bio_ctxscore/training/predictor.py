@@ -1,0 +1,89 @@
+"""Train the predictor of secondary structure and accessibility."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from bio_ctxscore.alphabet import decode
+from bio_ctxscore.context.network import Network
+from bio_ctxscore.context.structure_prediction import StructurePredictor, context_log_odds, predictor_inputs
+from bio_ctxscore.errors import InputError
+from bio_ctxscore.formats.files import PathLike
+from bio_ctxscore.profiles import Profile, as_profile
+from bio_ctxscore.structure.template import Template, accessibility_classes, three_state_codes
+from bio_ctxscore.training.network import Example, fit_network
+from bio_ctxscore.training.rounds import Report, require_positive
+
+_WORD = 12  # Proteins that share a word this long are taken for the same.
+_GROUPS = slice(0, 3), slice(3, 8)
+_HELD_OUT_SHARE = 0.02
+
+
+def _words(letters: str, step: int = 1) -> Iterator[tuple[int, str]]:
+    words = ((start, letters[start : start + _WORD]) for start in range(0, len(letters) - _WORD + 1, step))
+    return ((start, word) for start, word in words if len(set(word)) > 6 and "HHH" not in word)  # Not tags.
+
+
+def _labels(template: Template) -> Any:
+    states, classes = three_state_codes(template.secondary_structure), accessibility_classes(template.accessibility)
+    return np.hstack([states[:, None] == np.arange(3), classes[:, None] == np.arange(5)]).astype(np.float16)
+
+
+def _example(profile: Profile, labels: Any) -> Example:
+    return Example(predictor_inputs(profile, context_log_odds(profile)).astype(np.float16), labels)
+
+
+def _profile_examples(templates: Sequence[Template], profiles: Iterable[Profile]) -> Iterator[Example]:
+    """Label the profiles of proteins that are among the templates."""
+    index = {word: (template, start) for template in templates for start, word in _words(template.letters, _WORD)}
+    for profile in profiles:
+        found = next(((start, *index[word]) for start, word in _words(profile.letters) if word in index), None)
+        if found:
+            start, template, template_start = found
+            own = np.arange(len(profile))
+            theirs = own + template_start - start
+            inside = (theirs >= 0) & (theirs < len(template))
+            own, theirs = own[inside], theirs[inside]
+            same = profile.codes[own] == as_profile(template.letters).codes[theirs]
+            if same.mean() > 0.9:
+                part = Profile("", "", decode(profile.codes[own]), profile.frequencies[own], profile.neff[own])
+                yield _example(part, _labels(template)[theirs])
+
+
+def train_predictor(
+    templates: Iterable[Template],
+    *,
+    profiles: Iterable[Profile] = (),
+    exclude: Iterable[str] = (),
+    width: int = 96,
+    rounds: int = 6,
+    seed: int = 0,
+    checkpoint: PathLike | None = None,
+    report: Report | None = None,
+) -> StructurePredictor:
+    """Learn from the templates' sequences, and from those `profiles` that are of the same proteins.
+
+    Templates that share 12 consecutive residues with a sequence in `exclude` are left out, so that predictions
+    for those stay as noisy as for new proteins. `report` gets the held-out share of right states.
+    """
+    require_positive(width=width, rounds=rounds)
+    banned = {word for letters in exclude for _, word in _words(letters)}
+    kept = list({t.letters: t for t in templates if not any(word in banned for _, word in _words(t.letters))}.values())
+    if len(kept) < 2:
+        raise InputError("training needs at least two structures, so that one can be held out")
+    kept = [kept[k] for k in np.random.default_rng(0).permutation(len(kept))]
+    held = max(1, round(len(kept) * _HELD_OUT_SHARE))
+    examples = [_example(as_profile(template.letters), _labels(template)) for template in kept]
+    examples += _profile_examples(kept[held:], profiles)
+
+    def judge(network: Network) -> float:
+        guesses = np.concatenate([network.forward(example.inputs)[:, :3].argmax(axis=1) for example in examples[:held]])
+        truth = np.vstack([example.counts[:, :3] for example in examples[:held]]).astype(float)
+        return float(truth[np.arange(len(truth)), guesses].sum() / max(truth.sum(), 1))
+
+    shape: dict[str, Any] = {"width": width, "reach": 3, "dilations": (1, 2, 4, 8, 16, 1, 3, 9)}
+    run: dict[str, Any] = {"rounds": rounds, "seed": seed, "checkpoint": checkpoint, "report": report}
+    return StructurePredictor(
+        fit_network(examples[held:], _GROUPS, judge, learning_rate=2e-3, decay=0.2, **shape, **run)
+    )
