@@ -28,7 +28,9 @@ def by_residue(templates):
     return {
         (t.chain or "A", number): values
         for t in templates
-        for number, *values in zip(t.residue_numbers, t.three_states, t.secondary_structure, t.accessibility, strict=True)
+        for number, *values in zip(
+            t.residue_numbers, t.three_states, t.secondary_structure, t.accessibility, strict=True
+        )
     }
 
 

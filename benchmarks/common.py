@@ -167,6 +167,12 @@ def homstrad(which="all"):
     return folder
 
 
+def families_in(part):
+    """HOMSTRAD's families whose fold is among the SCOP domains of 'train' or 'validation'."""
+    folds = {record.description.rsplit(".", 2)[0] for record in records(f"scop/{part}40.fa")}
+    return [record for record in records("homstrad/families.fa") if record.description.rsplit(".", 2)[0] in folds]
+
+
 def threading_queries():
     """FASTA of every query that threading is trained or tuned on, which the structure predictor must not see."""
     with gzip.open(DATA / "homstrad/domains.tsv.gz", "rt") as file:

@@ -60,7 +60,10 @@ def paper():
     chosen = [GRID[np.argmax(accuracies)]]
     heading("trained on", *(f"test Q, class {letter}" for letter in "abcd"))
     by_class = {letter: [r for r in some if r.group[0] == letter] for letter in "abcd"}
-    models = {f"{k} ({len(part)} pairs)": ThreadingScorer(RICHEST, fitted(RICHEST, part, chosen)[1][0]) for k, part in by_class.items()}
+    models = {
+        f"{k} ({len(part)} pairs)": ThreadingScorer(RICHEST, fitted(RICHEST, part, chosen)[1][0])
+        for k, part in by_class.items()
+    }
     for name, model in (models | {"all": best}).items():
         row(name, *(judged(model, "local", [r for r in TEST if r["group"][0] == letter])["q"] for letter in "abcd"))
     heading("loss", "Q", "Q4", "precision", "F1")
@@ -69,7 +72,7 @@ def paper():
 
 
 def training_time():
-    """The richest set on all train pairs, with every default: three values of C, and calibration."""
+    """The richest set on all train pairs, with every default: two values of C, and calibration."""
     import resource
 
     seconds, model = timed(lambda: train_threading(TRAIN, validation=VALIDATION, features=RICHEST, mode="local"))
@@ -81,7 +84,13 @@ def bundled():
     heading("pairs", "scorer", "mode", "Q", "Q4", "precision", "F1")
     for name in "scop", "homstrad":
         rows = pairs(f"{name}/test_pairs.tsv")
-        for scorer, mode in ("blosum62", "global"), ("library", "global"), ("crf", "global"), ("threading", "global"), ("threading", "local"):
+        for scorer, mode in (
+            ("blosum62", "global"),
+            ("library", "global"),
+            ("crf", "global"),
+            ("threading", "global"),
+            ("threading", "local"),
+        ):
             row(name, scorer, mode, *judged(scorer, mode, rows).values())
         aligner = ContextAligner()
         figures = judge_alignments(rows, lambda t, q, a=aligner: a.align_accurately(PROTEINS[t], PROTEINS[q].letters))

@@ -8,6 +8,9 @@ from bio_ctxscore.errors import ContextScoreError, InputError, InputWarning, Set
 if TYPE_CHECKING:
     from bio_ctxscore.context.providers import load_provider
     from bio_ctxscore.context.structure_prediction import predict_structure
+    from bio_ctxscore.hmm.comparison import HMMScorer
+    from bio_ctxscore.hmm.model import ProfileHMM, read_hmms
+    from bio_ctxscore.homology.database import index
     from bio_ctxscore.homology.hits import Hit, Hits
     from bio_ctxscore.homology.searching import search
     from bio_ctxscore.plugins.biopython import ContextAligner
@@ -21,18 +24,22 @@ __all__ = [
     "ContextAligner",
     "ContextBuilder",
     "ContextScoreError",
+    "HMMScorer",
     "Hit",
     "Hits",
     "InputError",
     "InputWarning",
     "Profile",
+    "ProfileHMM",
     "ProfileScorer",
     "SettingError",
     "Template",
     "add_context_pseudocounts",
+    "index",
     "load_provider",
     "load_scorer",
     "predict_structure",
+    "read_hmms",
     "search",
 ]
 
@@ -49,6 +56,10 @@ _HOMES = {
     "load_scorer": "scoring.scorers",
     "predict_structure": "context.structure_prediction",
     "Template": "structure",
+    "HMMScorer": "hmm.comparison",
+    "ProfileHMM": "hmm.model",
+    "read_hmms": "hmm.model",
+    "index": "homology.database",
     "search": "homology.searching",
 }
 

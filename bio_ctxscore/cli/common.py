@@ -12,7 +12,7 @@ from typing import IO, Any, TypeVar
 from bio_ctxscore.errors import SettingError
 
 Item = TypeVar("Item")
-INPUT_TYPES = ("sequence", "alignment", "structure")
+INPUT_TYPES = ("sequence", "alignment", "hmm", "structure")
 
 
 def add_output(parser: ArgumentParser, text: str = "write here instead of standard output") -> None:

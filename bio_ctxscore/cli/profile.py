@@ -9,13 +9,13 @@ from typing import Any
 from bio_ctxscore.cli import common
 from bio_ctxscore.errors import SettingError
 
-_MANY_IN_A_FILE = ("hmm",)
+_MANY_IN_A_FILE = ("hmm", "hhm")
 
 
 def add_command(commands: Any) -> None:
     parser = commands.add_parser("profile", help="write a profile for each sequence or alignment")
     parser.add_argument("input", help="a file or folder, or - for standard input")
-    parser.add_argument("--format", choices=("hmm", "pssm", "asn", "npy"), required=True)
+    parser.add_argument("--format", choices=("hmm", "hhm", "pssm", "asn", "npy"), required=True)
     parser.add_argument("--provider", metavar="NAME", help="default: context, or structure for a structure")
     common.add_admixture(parser)
     parser.add_argument("--max-identity", type=float, metavar="F", help="drop rows more alike than this (default 0.9)")
@@ -32,6 +32,8 @@ def _render(record: Any, provider: Any, options: Namespace) -> bytes:
     from bio_ctxscore.context.providers import add_pseudocounts, default_provider
     from bio_ctxscore.formats import psiblast
     from bio_ctxscore.formats.records import MSA
+    from bio_ctxscore.hmm.comparison import HMMScorer
+    from bio_ctxscore.hmm.model import ProfileHMM
     from bio_ctxscore.profiles import Profile, as_profile
 
     filters: dict[str, Any] = common.given(options, "max_identity") | (
@@ -40,6 +42,16 @@ def _render(record: Any, provider: Any, options: Namespace) -> bytes:
     record = Profile.from_alignment(record, **filters) if isinstance(record, MSA) else record
     profile, shares = as_profile(record), common.given(options, "admixture", "half_neff")
     data, text = io.BytesIO(), io.StringIO()
+    if options.format == "hhm" or (options.format == "hmm" and isinstance(record, ProfileHMM)):
+        source = record if isinstance(record, ProfileHMM) else ProfileHMM.from_alignment(record)
+        emissions = add_pseudocounts(
+            record,
+            provider or default_provider(record),
+            **{"admixture": HMMScorer.admixture, "half_neff": HMMScorer.half_neff} | shares,
+        )
+        model = source.with_emissions(emissions)
+        model.write(text) if options.format == "hhm" else model.to_pyhmmer().write(data)
+        return data.getvalue() or text.getvalue().encode()
     if options.format == "hmm":
         from pyhmmer.easel import Alphabet
         from pyhmmer.plan7 import Background

@@ -1,6 +1,6 @@
 """ctxscore search"""
 
-from argparse import Namespace
+from argparse import BooleanOptionalAction, Namespace
 from typing import Any
 
 from bio_ctxscore.cli import common
@@ -10,7 +10,7 @@ from bio_ctxscore.errors import SettingError
 def add_command(commands: Any) -> None:
     parser = commands.add_parser("search", help="find the homologues of queries among targets")
     parser.add_argument("queries", help="a file or folder, or - for standard input")
-    parser.add_argument("targets", help="a file or folder")
+    parser.add_argument("targets", help="a file, a folder or a database")
     parser.add_argument("--evalue", type=float, help="report hits up to this E-value (default 10)")
     parser.add_argument("--max-hits", type=int, metavar="N", help="report at most this many hits a query")
     parser.add_argument("--database-size", type=float, metavar="N", help="the number of targets that E-values assume")
@@ -18,7 +18,10 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--inclusion-evalue", type=float, metavar="E", help="add hits up to this (default 0.001)")
     parser.add_argument("--save-alignment", metavar="PATH", help="an A3M file for one query, or a folder/ for several")
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
-    parser.add_argument("--format", choices=("tabular", "text"), default="tabular")
+    parser.add_argument(
+        "--format", choices=("tabular", "text", "table", "hhr"), default="tabular", help="table and hhr are for HMM-HMM"
+    )
+    parser.add_argument("--prefilter", action=BooleanOptionalAction, help="of models (default: over 5,000 of them)")
     common.add_output(parser)
     common.add_types(parser, "query", "target")
     common.add_scoring(parser)
@@ -29,7 +32,7 @@ def run(options: Namespace) -> None:
     from bio_ctxscore.homology.reports import REPORTS
     from bio_ctxscore.homology.searching import search
 
-    names = "evalue max_hits database_size iterations inclusion_evalue threads query_type target_type"
+    names = "evalue max_hits database_size iterations inclusion_evalue prefilter threads query_type target_type"
     inputs, saved = (options.queries, options.targets, options.scorer), options.save_alignment
     common.refuse_overwriting(saved, *inputs)
     if saved and saved == options.output:

@@ -60,6 +60,9 @@ def add_command(commands: Any) -> None:
     predictor = _add_model(models, "predictor", "structure predictor", _predictor, {"width": int} | _PASS_OPTIONS)
     predictor.add_argument("data", nargs="+", help="structure files, folders of them, or .tsv tables of annotations")
     predictor.add_argument("--profiles", metavar="PATH", help=f"profiles of the same proteins: {_DATA_HELP}")
+    predictor.add_argument(
+        "--start", metavar="MODEL", help="a predictor to continue from; it labels the other profiles"
+    )
     predictor.add_argument("--exclude", nargs="+", default=[], metavar="PATH", help="proteins to keep out of training")
     structure = _add_model(models, "structure", "structure-aware provider", _structure, {"width": int} | _PASS_OPTIONS)
     threading = _add_model(models, "threading", "threading scorer", _threading, _SVM_OPTIONS)
@@ -68,6 +71,9 @@ def add_command(commands: Any) -> None:
         each.add_argument("--proteins", nargs="+", required=True, metavar="PATH", help="their structures and sequences")
     threading.add_argument("--validation", nargs="+", metavar="PATH", help="pairs that choose C (default: a tenth)")
     threading.add_argument("-C", dest="c", type=float, nargs="+", help="values of C to try")
+    models_statistics = _add_model(models, "hmm-statistics", "HMM-HMM calibration", _hmm_statistics, {"seed": int})
+    models_statistics.add_argument("data", help="a folder of alignments")
+    models_statistics.add_argument("classes", help="FASTA with each alignment's id and SCOP class")
     statistics = _add_model(models, "statistics", "E-value calibration", _statistics, {"queries": int, "seed": int})
     statistics.add_argument("data", nargs="+", help="FASTA of SCOP domains and of whole proteins, and alignments")
 
@@ -121,6 +127,7 @@ def _crf(options: Namespace) -> None:
 
 
 def _predictor(options: Namespace) -> None:
+    from bio_ctxscore.context.structure_prediction import StructurePredictor
     from bio_ctxscore.structure import Template
     from bio_ctxscore.training import read_proteins, train_predictor
     from bio_ctxscore.training.columns import read_training_profiles
@@ -129,6 +136,7 @@ def _predictor(options: Namespace) -> None:
     model = train_predictor(
         [protein for protein in read_proteins(options.data, ["train"]).values() if isinstance(protein, Template)],
         profiles=read_training_profiles(options.profiles) if options.profiles else (),
+        start=options.start and StructurePredictor.read(options.start),
         exclude=[protein.letters for protein in read_proteins(options.exclude).values()],
         **common.given(options, "width", *_PASS_OPTIONS),
         **_rounds(options, "predictor", "held-out Q3"),
@@ -157,6 +165,18 @@ def _threading(options: Namespace) -> None:
         **_rounds(options, "threading", "validation accuracy"),
     )
     _save(model, options)
+
+
+def _hmm_statistics(options: Namespace) -> None:
+    from bio_ctxscore.formats.arrays import write_model
+    from bio_ctxscore.homology.sources import read_records
+    from bio_ctxscore.training.model_statistics import train_model_statistics
+
+    classes = {record.id: record.description for record in read_records(options.classes, "sequence")}
+    arrays = train_model_statistics(
+        list(read_records(options.data, "alignment")), classes, **common.given(options, "seed")
+    )
+    write_model(options.output, "null model", arrays)
 
 
 def _statistics(options: Namespace) -> None:

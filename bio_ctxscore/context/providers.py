@@ -23,6 +23,7 @@ from bio_ctxscore.structure.template import as_template
 WEIGHTS = Path(__file__).parent / "weights"
 BUNDLED = {"context": "crf", "crf": "crf", "library": "library", "structure": "structure"}
 HALF_NEFF = 12.0
+PRIOR_ADMIXTURE = 0.3  # What suits emissions that hold HMMER's prior already.
 
 
 class Provider(Protocol):
@@ -114,6 +115,9 @@ def add_pseudocounts(
     if profile.has_pseudocounts:
         return profile.frequencies
     share = getattr(provider, "admixture", 0.9) if admixture is None else admixture
+    if profile.has_prior:
+        share *= PRIOR_ADMIXTURE
+        return (1 - share) * profile.frequencies + share * predict(provider, query)
     return profile.admix(predict(provider, query), share, half_neff)
 
 

@@ -2,8 +2,10 @@
 
 import json
 import math
+import os
 import threading
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
@@ -21,8 +23,8 @@ def write_database(file: IO[bytes], shards: Iterable[Arrays], facts: dict[str, A
     for shard in shards:
         entry = {}
         for name, array in shard.items():
-            entry[name] = array.dtype.str, array.shape, position
-            position += file.write(array.tobytes())
+            entry[name] = array.dtype.str, array.shape, position, zlib.crc32(data := array.tobytes())
+            position += file.write(data)
         contents.append(entry)
     footer = json.dumps({"format_version": FORMAT_VERSION, "facts": facts, "shards": contents}).encode()
     file.write(footer + len(footer).to_bytes(8, "little") + MAGIC)
@@ -63,7 +65,35 @@ class DatabaseReader:
         return len(self._shards)
 
     def __getitem__(self, number: int) -> Arrays:
-        return {
-            name: np.frombuffer(self._read(position, math.prod(shape) * np.dtype(kind).itemsize), kind).reshape(shape)
-            for name, (kind, shape, position) in self._shards[number].items()
-        }
+        return _Shard(self._shards[number], self._array)
+
+    def _array(self, kind: str, shape: list[int], position: int, checksum: int) -> Any:
+        data = self._read(position, math.prod(shape) * np.dtype(kind).itemsize)
+        if zlib.crc32(data) != checksum:
+            raise self._damaged()
+        return np.frombuffer(data, kind).reshape(shape)
+
+
+class _Shard(Mapping[str, Any]):
+    """Reads each array when it is first asked for."""
+
+    def __init__(self, entries: dict[str, Any], read: Callable[..., Any]) -> None:
+        self.entries, self.read, self.loaded = entries, read, dict[str, Any]()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self.loaded:
+            self.loaded[name] = self.read(*self.entries[name])
+        return self.loaded[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+def is_database(path: Any) -> bool:
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC

@@ -19,9 +19,12 @@ PathLike = str | os.PathLike[str]
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst"}
 
 
+def is_compressed_name(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in _COMPRESSED
+
+
 def _without_compression(path: PathLike) -> Path:
-    path = Path(path)
-    return path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
+    return Path(path).with_suffix("") if is_compressed_name(path) else Path(path)
 
 
 def suffix_of(path: PathLike) -> str:

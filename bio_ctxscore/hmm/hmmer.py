@@ -31,4 +31,6 @@ def emissions_of(hmm: Any) -> Profile:
     letters = (hmm.consensus or "".join(AMINO_ACIDS[code] for code in emissions.argmax(axis=1))).upper()
     neff = np.full(hmm.M, min(1 + np.log(max(hmm.nseq or 1, 1)), _MOST_NEFF))
     name = "_".join(hmm.name.split())
-    return Profile(name, hmm.description or "", letters, emissions, neff, has_pseudocounts=is_marked(hmm))
+    return Profile(
+        name, hmm.description or "", letters, emissions, neff, has_pseudocounts=is_marked(hmm), has_prior=True
+    )

@@ -1,18 +1,26 @@
 """Prepared targets, spooled for one search or kept as an index."""
 
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from itertools import accumulate, chain
+from operator import itemgetter
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Protocol, Self
 
 from bio_ctxscore.alphabet import LETTERS
-from bio_ctxscore.errors import InputError
-from bio_ctxscore.formats.database import Arrays, DatabaseReader, write_database
+from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats.database import Arrays, DatabaseReader, is_database, write_database
+from bio_ctxscore.formats.files import PathLike, is_compressed_name, write_atomically
+from bio_ctxscore.hmm.comparison import BAKED_IN, HMMScorer
 from bio_ctxscore.homology.hits import Hit
+from bio_ctxscore.homology.model_search import ModelComparison
 from bio_ctxscore.homology.prepared_search import PreparedComparison
 from bio_ctxscore.homology.sequence_search import SequenceComparison
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.homology.sources import kind_of, records_of
+from bio_ctxscore.homology.threads import map_in_order
+from bio_ctxscore.scoring.hmm_pair import hmm_scorer
 from bio_ctxscore.scoring.scorers import load_scorer
 from bio_ctxscore.scoring.sides import Scorer
 
@@ -25,13 +33,15 @@ class Comparison(Protocol):
     shard_residues: int
     cells_a_second: float  # A rough figure that sizes the threads' tasks.
 
-    def shard_arrays(self, targets: Sequence[Any]) -> Arrays: ...
+    def prepare_target(self, target: Any) -> Any: ...
+
+    def shard_arrays(self, prepared: Sequence[Any], /) -> Arrays: ...
 
     def open_shard(self, arrays: Arrays, first: int) -> Any: ...
 
     def prepare(self, query: Any, round_number: int, /) -> Any: ...
 
-    def compare(self, prepared: Any, shard: Any, max_log_count: float, size: float) -> list[Hit]: ...
+    def compare(self, prepared: Any, shard: Any, max_log_count: float, size: float, /) -> list[Hit]: ...
 
 
 def _is_one_sided(scorer: Scorer) -> bool:
@@ -47,34 +57,87 @@ def _is_one_sided(scorer: Scorer) -> bool:
 
 
 def _comparison(kind: str, scorer: Any) -> Comparison:
-    if kind == "alignment":
-        raise InputError("the targets must be sequences or structures; alignments can only be queries")
+    if kind == "model" or isinstance(scorer, HMMScorer):
+        return ModelComparison(hmm_scorer(scorer))
     scorer = load_scorer(scorer or ("threading" if kind == "structure" else "context"))
     return SequenceComparison(scorer) if _is_one_sided(scorer) else PreparedComparison(scorer, kind == "structure")
 
 
-def write_targets(file: IO[bytes], targets: Any, kind: str | None, scorer: Any) -> Comparison:
-    records = records_of(targets, "target", kind)
+def _target_kind(record: Any) -> str:
+    return "model" if (kind := kind_of(record)) in ("alignment", "hmm") else kind
+
+
+def _write_targets(
+    file: IO[bytes], targets: Any, given_kind: str | None, scorer: Any, threads: int | None
+) -> Comparison:
+    records = records_of(targets, "target", given_kind)
     first = next(records, None)
     if first is None:
         raise InputError("there are no targets to search")
-    comparison = _comparison(kind_of(first), scorer)
-    facts: dict[str, Any] = {"kind": kind_of(first), "counts": [], "residues": 0}
+    kind, comparison = _target_kind(first), _comparison(_target_kind(first), scorer)
+    facts: dict[str, Any] = {"kind": kind, "counts": [], "residues": 0}
+    if isinstance(comparison, ModelComparison):
+        facts |= {"kind": "model", "settings": _recorded_settings(comparison.scorer, scorer)}
+
+    def prepare(record: Any) -> tuple[int, Any]:
+        if type(record) is not type(first) and _target_kind(record) != kind:
+            raise InputError(f"the targets mix two types, as '{first.id}' and '{record.id}' do; search each apart")
+        return len(record.letters) + 20, comparison.prepare_target(record)
 
     def shards() -> Iterator[Arrays]:
-        for portion in portions(chain([first], records), lambda r: len(r.letters) + 20, comparison.shard_residues):
-            for other in portion:
-                if type(other) is not type(first) and kind_of(other) != kind_of(first):
-                    raise InputError(
-                        f"the targets mix two types, as '{first.id}' and '{other.id}' do; search each apart"
-                    )
-            arrays = comparison.shard_arrays(portion)
+        every, plain = chain([first], records), isinstance(comparison, SequenceComparison)
+        prepared = map(prepare, every) if plain else map_in_order(prepare, every, threads)
+        for portion in portions(prepared, itemgetter(0), comparison.shard_residues):
+            arrays = comparison.shard_arrays([entry for _, entry in portion])
             facts["counts"].append(len(portion))
             facts["residues"] += len(arrays["codes"])
             yield arrays
 
     write_database(file, shards(), facts)
     return comparison
+
+
+def _recorded_settings(settings: HMMScorer, given: Any) -> dict[str, Any]:
+    """The settings as JSON. A provider is recorded by name or path, and as None if it has neither."""
+    provider = given if isinstance(given, str | os.PathLike) else settings.provider
+    name = (
+        os.path.abspath(provider) if isinstance(provider, str | os.PathLike) and os.path.isfile(provider) else provider
+    )
+    return {each.name: getattr(settings, each.name) for each in fields(settings)} | {
+        "provider": name if isinstance(name, str) else None
+    }
+
+
+def index(
+    targets: Any, path: PathLike, *, scorer: Any = None, threads: int | None = None, target_type: str | None = None
+) -> None:
+    """Prepare alignments, HMMs or sequences once, into a database file that `search` takes as its targets.
+
+    A database of models records its scorer's settings, and searches use them unless they are given others.
+    """
+    if is_compressed_name(path):
+        raise SettingError(f"{path}: a database cannot be compressed; choose another name")
+    with write_atomically(path, "wb") as file:
+        if isinstance(_write_targets(file, targets, target_type, scorer, threads), PreparedComparison):
+            raise SettingError("structures and two-sided scorers cannot be indexed; search the files themselves")
+
+
+def _stored_comparison(reader: DatabaseReader, scorer: Any) -> Comparison:
+    if reader.facts["kind"] != "model":
+        if not isinstance(comparison := _comparison("sequence", scorer), SequenceComparison):
+            raise SettingError(f"{reader.place}: a database of sequences needs a one-sided scorer")
+        return comparison
+    stored = reader.facts["settings"]
+    if scorer is None and stored["provider"] is None:
+        raise SettingError(f"{reader.place}: this database was made with a provider object; give it as the scorer")
+    settings = (
+        scorer
+        if isinstance(scorer, HMMScorer)
+        else HMMScorer(**stored | ({"provider": hmm_scorer(scorer).provider} if scorer else {}))
+    )
+    if changed := [name for name in BAKED_IN if getattr(settings, name) != stored[name]]:
+        raise SettingError(f"{reader.place}: the database was made with another {changed[0]}; index it again")
+    return ModelComparison(settings)
 
 
 class Database:
@@ -87,13 +150,16 @@ class Database:
         self._last: tuple[int, Any] = -1, None
 
     @classmethod
-    def of(cls, targets: Any, kind: str | None, scorer: Any) -> Self:
-        spool: Any = SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115  `close` closes it.
+    def of(cls, targets: Any, kind: str | None, scorer: Any, threads: int) -> Self:
+        stored = is_database(targets)
+        file: Any = open(targets, "rb") if stored else SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115  See `close`.
         try:
-            comparison = write_targets(spool, targets, kind, scorer)
-            return cls(DatabaseReader(spool, "the temporary database"), comparison)
+            if stored:
+                return cls(reader := DatabaseReader(file, str(targets)), _stored_comparison(reader, scorer))
+            comparison = _write_targets(file, targets, kind, scorer, threads)
+            return cls(DatabaseReader(file, "the temporary database"), comparison)
         except BaseException:
-            spool.close()
+            file.close()
             raise
 
     def shard(self, number: int) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,20 @@ if TYPE_CHECKING:
 def log_pvalue(log_count: float) -> float:
     """ln P(at least one chance alignment), from ln of the number expected."""
     return log_count if log_count < -30 else math.log(-math.expm1(-math.exp(min(log_count, 30))))
+
+
+class ModelDetails(NamedTuple):
+    """What HMM-HMM comparison adds to a hit. `score` is Viterbi's in bits, with `structure_score` as part of it.
+
+    `probability` is that of homology. `expected_pairs` sums the posteriors of a realigned hit's pairs.
+    """
+
+    score: float
+    structure_score: float
+    probability: float
+    expected_pairs: float | None
+    query_neff: float
+    target_neff: float
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -42,20 +56,33 @@ class Hit:
     mismatches: int
     gap_openings: int
     coordinates: Integers = field(compare=False)
+    details: ModelDetails | None = None
 
     @classmethod
     def of_path(
-        cls, query: SequenceRecord, target: Any, index: int, corners: Integers, log_count: float, size: float
+        cls,
+        query: SequenceRecord,
+        target: Any,
+        index: int,
+        corners: Integers,
+        log_count: float,
+        size: float,
+        details: ModelDetails | None = None,
     ) -> Self:
         """`log_count` is ln of the alignments this good expected by chance in the pair, and `size` counts targets."""
         counts: tuple[int, int, int, int] = path_counts(corners, encode(target.letters), encode(query.letters))
         bits = (math.log(len(query.letters) * len(target.letters)) - log_count) / math.log(2)
         log_p = log_pvalue(log_count)
-        return cls(query, target, index, bits, size * math.exp(log_p), log_p, *counts, corners.T)
+        return cls(query, target, index, bits, size * math.exp(log_p), log_p, *counts, corners.T, details)
 
     @property
     def pvalue(self) -> float:
         return math.exp(self.log_pvalue)
+
+    @property
+    def probability(self) -> float | None:
+        """The probability of homology, which HMM-HMM hits have."""
+        return None if self.details is None else self.details.probability
 
     @property
     def target_span(self) -> tuple[int, int]:
@@ -130,7 +157,10 @@ class Hits(Sequence[Hit]):
         headers, matches, insertions = list(seed.headers), [seed.matches], [seed.insertions]
         for hit in self.included:
             start, stop = hit.target_span
-            rows = _as_rows(hit.target, f"{hit.target.id}/{start + 1}-{stop} {hit.target.description}")
+            rows = _as_rows(
+                getattr(hit.target, "alignment", None) or hit.target,
+                f"{hit.target.id}/{start + 1}-{stop} {hit.target.description}",
+            )
             moved, loose = _on_query_columns(hit, rows)
             loose[:, 0] += len(headers)
             headers += rows.headers

@@ -75,8 +75,14 @@ class PreparedComparison:
         self._widest: Target | None = None
         self._decoys: dict[int, PreparedShard] = {}
 
-    def shard_arrays(self, targets: Sequence[Any]) -> Arrays:
-        prepared = [Target(self.scorer.prepare_target(target)) for target in targets]
+    def prepare_target(self, target: Any) -> tuple[Any, Target]:
+        return target, Target(self.scorer.prepare_target(target))
+
+    def shard_of(self, targets: Sequence[Any]) -> PreparedShard:
+        return PreparedShard(self.shard_arrays([self.prepare_target(target) for target in targets]))
+
+    def shard_arrays(self, entries: Sequence[Any], /) -> Arrays:
+        targets, prepared = zip(*entries, strict=True)
         self._widest = max([*prepared, self._widest or prepared[0]], key=lambda target: target.width)
         arrays = {name: array for name, array in Targets.of(prepared)._asdict().items() if array is not None}
         if self.structured:
@@ -95,7 +101,7 @@ class PreparedComparison:
             rng = np.random.RandomState(length)
             decoys = [_decoy(length, self.structured, rng) for _ in range(_DECOY_COUNT)]
             records = decoys if self.structured else [SequenceRecord("", "", letters) for letters in decoys]
-            self._decoys[length] = PreparedShard(self.shard_arrays(records))
+            self._decoys[length] = self.shard_of(records)
         assert self._widest is not None
         query.query.check(self._widest)
         return query.scores(self._decoys[length])

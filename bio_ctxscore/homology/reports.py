@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from bio_ctxscore.context.structure_prediction import predict_structure
+from bio_ctxscore.homology.hhr import details_of, hhr
 from bio_ctxscore.homology.hits import Hit, Hits
 from bio_ctxscore.scoring.tracks import show_alignment
 from bio_ctxscore.structure import Template
@@ -43,4 +44,9 @@ def text(hits: Hits) -> str:
     return "\n".join(lines) + "\n"
 
 
-REPORTS: dict[str, Callable[[Hits], str]] = {"tabular": tabular, "text": text}
+def table(hits: Hits) -> str:
+    """BLAST's 12 columns, then the probability of homology."""
+    return "".join(f"{_columns(hit)}\t{details_of(hit).probability:.4f}\n" for hit in hits)
+
+
+REPORTS: dict[str, Callable[[Hits], str]] = {"tabular": tabular, "text": text, "table": table, "hhr": hhr}

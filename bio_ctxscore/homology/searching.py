@@ -12,10 +12,12 @@ from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.homology.database import Database
 from bio_ctxscore.homology.hits import Hit, Hits
+from bio_ctxscore.homology.model_search import ModelComparison
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.homology.sources import kind_of, records_of
 from bio_ctxscore.homology.threads import thread_count, thread_pool
 
+_FEWEST_PREFILTERED = 5000
 _TASK_SECONDS = 0.1
 _BATCH_SECONDS = 3.0  # Of work a thread between results.
 _MOST_BATCH_RESIDUES = 100_000
@@ -100,6 +102,7 @@ def search(
     inclusion_evalue: float = 1e-3,
     max_hits: int | None = None,
     database_size: float | None = None,
+    prefilter: bool | None = None,
     threads: int | None = None,
     query_type: str | None = None,
     target_type: str | None = None,
@@ -110,6 +113,7 @@ def search(
     A `str` is a path, so put sequences in a list. An E-value is the pair's P-value times `database_size`,
     by default the number of targets. With `iterations`, hits up to `inclusion_evalue` join the query's
     alignment for the next round, until a round includes nothing new. `threads` defaults to every core.
+    `prefilter` passes over models that look unrelated, by default in databases of more than 5,000.
     """
     limits = {"evalue": evalue, "inclusion_evalue": inclusion_evalue, "iterations": iterations}
     for name, value in (limits | {"max_hits": max_hits, "database_size": database_size}).items():
@@ -122,7 +126,9 @@ def search(
     threads = thread_count(threads)
     records = records_of(queries, "query", query_type)
     opening = list(islice(records, 1))  # A bad query file fails at once.
-    database = Database.of(targets, target_type, scorer)
+    database = Database.of(targets, target_type, scorer, threads)
+    if isinstance(database.comparison, ModelComparison):
+        database.comparison.prefilter = database.count > _FEWEST_PREFILTERED if prefilter is None else prefilter
     records = (_as_query(record, scorer) for record in chain(opening, records))
     size = database_size or database.count
     return _Search(database, size, evalue, inclusion_evalue, iterations, max_hits, threads).run(records)

@@ -58,6 +58,9 @@ class SequenceComparison:
         if getattr(scorer, "offset", 0) > _GREATEST_OFFSET:
             raise SettingError(f"a search needs a score offset of at most {_GREATEST_OFFSET} bits")
 
+    def prepare_target(self, target: Any) -> Any:
+        return target
+
     def shard_arrays(self, targets: Sequence[Any]) -> Arrays:
         return sequence_arrays(targets)
 

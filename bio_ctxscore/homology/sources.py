@@ -9,9 +9,12 @@ from bio_ctxscore.context.structure_prediction import Prediction
 from bio_ctxscore.errors import InputError, InputWarning, SettingError
 from bio_ctxscore.formats.alignments import ALIGNMENT_SUFFIXES, read_alignments
 from bio_ctxscore.formats.coordinates import STRUCTURE_SUFFIXES
+from bio_ctxscore.formats.database import is_database
 from bio_ctxscore.formats.fasta import read_fasta
+from bio_ctxscore.formats.ffindex import database_prefix
 from bio_ctxscore.formats.files import PathLike, files_in, suffix_of
 from bio_ctxscore.formats.records import MSA, SequenceRecord
+from bio_ctxscore.hmm.model import HMM_SUFFIXES, ProfileHMM, is_pyhmmer_hmm, read_hhsuite_database, read_hmms
 from bio_ctxscore.inputs import as_alignment, as_sequence, is_instance
 from bio_ctxscore.profiles import Profile
 from bio_ctxscore.structure.template import Template, is_biopython_structure, read_templates, templates_of_biopython
@@ -20,9 +23,12 @@ _READERS: dict[str, Callable[[PathLike], Iterable[Any]]] = {
     "sequence": read_fasta,
     "alignment": read_alignments,
     "structure": read_templates,
+    "hmm": read_hmms,
 }
-_KIND_OF_SUFFIX = dict.fromkeys(ALIGNMENT_SUFFIXES, "alignment") | dict.fromkeys(
-    {*STRUCTURE_SUFFIXES, ".dssp"}, "structure"
+_KIND_OF_SUFFIX = (
+    dict.fromkeys(HMM_SUFFIXES, "hmm")
+    | dict.fromkeys(ALIGNMENT_SUFFIXES, "alignment")
+    | dict.fromkeys({*STRUCTURE_SUFFIXES, ".dssp"}, "structure")
 )
 _KIND_OF_CLASS = {
     SequenceRecord: "sequence",
@@ -30,6 +36,7 @@ _KIND_OF_CLASS = {
     Profile: "alignment",
     Prediction: "alignment",
     Template: "structure",
+    ProfileHMM: "hmm",
 }
 
 
@@ -41,20 +48,32 @@ def read_records(path: PathLike, kind: str | None = None) -> Iterator[Any]:
     """Yield the entries of a file or folder. Without `kind`, each file's name says what it holds."""
     if kind is not None and kind not in _READERS:
         raise SettingError(f"'{kind}' is not a type of input; use one of {', '.join(_READERS)}")
+    if prefix := database_prefix(path):
+        yield from read_hhsuite_database(prefix)
+        return
     for file in files_in(path):
+        if is_database(file):
+            raise InputError(f"{file}: a database can only be the targets of a search, on its own")
         yield from _READERS[kind or _KIND_OF_SUFFIX.get(suffix_of(file), "sequence")](file)
 
 
 def _as_record(value: Any, name: str) -> Any:
     if type(value) in _KIND_OF_CLASS and not isinstance(value, SequenceRecord):
         return value
+    if is_pyhmmer_hmm(value):
+        return ProfileHMM.from_pyhmmer(value)
     return as_sequence(value, name) or as_alignment(value, name)
 
 
 def records_of(source: Any, role: str, kind: str | None = None) -> Iterator[Any]:
     """Yield the records of a path, one object or an iterable of objects. `role` names those without an id."""
     if isinstance(source, str | os.PathLike):
-        if isinstance(source, str) and source.isalpha() and source.isupper() and not os.path.exists(source):
+        if (
+            isinstance(source, str)
+            and source.isalpha()
+            and source.isupper()
+            and not (os.path.exists(source) or database_prefix(source))
+        ):
             raise InputError(f"there is no file '{source[:20]}'; to give a sequence, put it in a list")
         yield from read_records(source, kind)
         return

@@ -72,10 +72,10 @@ class NullModel(NamedTuple):
         units = np.tanh(scaled @ self.hidden[:-1] + self.hidden[-1])
         return scaled, units, units @ self.output[:-1] + self.output[-1]
 
-    def gumbel(self, features: Floats) -> Gumbel:
-        shift, log_slope = self.layers(with_lengths(features, LOG_LENGTHS))[2].T
+    def gumbel(self, features: Floats, log_lengths: Floats = LOG_LENGTHS) -> Gumbel:
+        shift, log_slope = self.layers(with_lengths(features, log_lengths))[2].T
         slope = np.log(2) * np.exp(log_slope)
-        return Gumbel(shift + LOG_LENGTHS - np.log(DECOY_LENGTH) + slope * features[0], slope)
+        return Gumbel(shift + log_lengths - np.log(DECOY_LENGTH) + slope * features[..., 0], slope)
 
     @classmethod
     def read(cls, path: PathLike) -> Self:

@@ -153,6 +153,21 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, and `otherwise` in the rest."""
+    return _lanewise(
+        lambda builder, _, a, b, x, y: builder.select(builder.fcmp_ordered(">", a, b), x, y), a, b, then, otherwise
+    )
+
+
+@intrinsic
+def as_bytes(_: Any, value: Any) -> Any:
+    """Narrow whole floats from 0 to 127."""
+    narrow = Vector(types.int8, value.lanes)
+    return narrow(value), lambda context, builder, _, args: builder.fptosi(args[0], narrow.llvm)
+
+
+@intrinsic
 def floor(_: Any, value: Any) -> Any:
     return _lanewise(lambda builder, v, x: _call(builder, f"llvm.floor.{v.suffix}", v.llvm, x), value)
 

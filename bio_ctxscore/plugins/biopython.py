@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.context.providers import BUNDLED
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.records import MSA, SequenceRecord
+from bio_ctxscore.hmm.comparison import HMMScorer
+from bio_ctxscore.hmm.model import as_hmm, is_pyhmmer_hmm
 from bio_ctxscore.inputs import as_alignment, as_sequence
+from bio_ctxscore.scoring.hmm_pair import HMMSide, hmm_scorer, is_model
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs, most_accurate_path
 from bio_ctxscore.scoring.scorers import MatrixScorer, load_scorer
 from bio_ctxscore.scoring.sides import Scorer, Side, for_local_mode
@@ -27,7 +31,7 @@ _GAP_NAMES = [
     for place in ("left", "internal", "right")
     for step in ("open", "extend")
 ]
-_LEARNED_GAPS = "threading has learned its own gap scores; leave the aligner's unset"
+_LEARNED_GAPS = "threading and HMM-HMM comparison have gap scores of their own; leave the aligner's unset"
 _NO_GAPS = Gaps.with_free_ends(None, None)
 _CACHE_BYTES = 1 << 28
 _NO_USE = {
@@ -77,6 +81,8 @@ class _Prepared:
             # Keyed on content, because the host libraries' objects can be edited.
             record = as_sequence(value, role) or as_alignment(value, role)
             value = record or value
+            if is_pyhmmer_hmm(value):
+                return make(as_hmm(value))
             if isinstance(record, SequenceRecord):
                 key = role, record.letters
             elif isinstance(record, MSA):
@@ -84,6 +90,7 @@ class _Prepared:
                     role,
                     record.matches.shape,
                     record.matches.tobytes(),
+                    record.insertions.tobytes(),
                     record.master_is_consensus,
                     *record.annotations.items(),
                 )
@@ -99,7 +106,10 @@ class _Prepared:
         return found
 
     def pair(self, target: Any, query: Any, gaps: Gaps, local: bool) -> tuple[Target, Query]:
-        scorer = for_local_mode(self.scorer) if local else self.scorer
+        scorer: Any = for_local_mode(self.scorer) if local else self.scorer
+        if isinstance(scorer, HMMScorer):
+            first, second = (self._get("model", side, scorer, partial(HMMSide, scorer)) for side in (target, query))
+            return first, second
         return (
             self._get("target", target, scorer, lambda value: Target(scorer.prepare_target(value))),
             self._get("query", query, scorer, lambda value: Query(scorer.prepare_query(value), gaps), gaps),
@@ -120,7 +130,9 @@ def _shown(value: Any, letters: str) -> Any:
         return Seq(letters)
     record = as_sequence(value) or as_alignment(value) or value
     return SeqRecord(
-        Seq(letters), str(getattr(record, "id", "sequence")), description=getattr(record, "description", "")
+        Seq(letters),
+        str(getattr(record, "id", None) or getattr(record, "name", "sequence")),
+        description=getattr(record, "description", None) or "",
     )
 
 
@@ -130,6 +142,7 @@ class ContextAligner(PairwiseAligner):
     `scorer` is a name, a model file's path, a provider or a scorer. Scores are in half-bits, or in a
     matrix's own unit. Gap scores left unset take the scorer's, and end gaps are then free.
     With no scorer given, a `Template` as the target means threading.
+    An alignment or an HMM as the target means HMM-HMM comparison.
     """
 
     _prepared: _Prepared
@@ -152,7 +165,7 @@ class ContextAligner(PairwiseAligner):
 
     def _use(self, scorer: Scorer) -> None:
         self._set_gaps(scorer, self._chosen_gaps)
-        self.__dict__["_prepared"] = _Prepared(scorer)
+        self.__dict__.update(_prepared=_Prepared(scorer), _delegates={})
         matrix = scorer.provider.matrix if isinstance(scorer, MatrixScorer) else None
         super().__setattr__("substitution_matrix", matrix)
 
@@ -194,19 +207,29 @@ class ContextAligner(PairwiseAligner):
         changed = {each: score for each in _GAP_NAMES if not math.isnan(score := getattr(probe, each))}
         self._set_gaps(self.scorer, self._chosen_gaps | changed)
 
-    def _prepare(self, target: Any, query: Any, strand: str = "+") -> tuple[Target, Query, bool]:
+    def _prepare(self, target: Any, query: Any, strand: str = "+") -> tuple[Any, Any, bool]:
         if strand != "+":
             raise SettingError("proteins have no reverse strand; leave strand as '+'")
         local = self.mode == "local"
         if local and self._gaps.rewards_inner_gaps:
             raise SettingError("a local alignment cannot have positive gap scores; make them negative")
-        if self._scorer_given is None and type(target) is not str and _is_structure(target):
-            if self._chosen_gaps:
-                raise SettingError(f"{_LEARNED_GAPS}, or choose scorer='context' to ignore the structure")
-            if "threading" not in self._delegates:
-                self._delegates["threading"] = _Prepared(load_scorer("threading"))
-            return *self._delegates["threading"].pair(target, query, _NO_GAPS, local), local
-        return *self._prepared.pair(target, query, self._gaps, local), local
+        if type(target) is str or isinstance(target, Seq | SeqRecord):
+            prepared = self._prepared
+        elif self._scorer_given is None and _is_structure(target):
+            prepared = self._delegate("threading", lambda: load_scorer("threading"))
+        elif is_model(target):
+            prepared = self._delegate("models", lambda: hmm_scorer(None if self._scorer_given is None else self.scorer))
+        else:
+            prepared = self._prepared
+        return *prepared.pair(target, query, self._gaps if prepared is self._prepared else _NO_GAPS, local), local
+
+    def _delegate(self, name: str, make: Callable[[], Any]) -> _Prepared:
+        """What serves a target that asks for another kind of comparison."""
+        if self._chosen_gaps:
+            raise SettingError(_LEARNED_GAPS)
+        if name not in self._delegates:
+            self._delegates[name] = _Prepared(make())
+        return self._delegates[name]
 
     def score(self, seqA: Any, seqB: Any, strand: str = "+") -> float:  # noqa: N803  Biopython's names.
         """Return the best score of the target `seqA` against the query `seqB`."""
@@ -219,6 +242,15 @@ class ContextAligner(PairwiseAligner):
         score, corners = query.path(target, local)
         shown = _shown(seqA, target.side.letters), _shown(seqB, query.side.letters)
         return PairwiseAlignments(*shown, score, _OnePath(corners))
+
+    def align_repeats(self, target: Any, query: Any, count: int = 4) -> list[Alignment]:
+        """Return up to `count` alignments of two models, best first, that share no pair of columns."""
+        prepared_target, prepared_query, local = self._prepare(target, query)
+        if not isinstance(prepared_query, HMMSide):
+            raise SettingError("align_repeats compares models; give the target as a ProfileHMM or an alignment")
+        shown = _shown(target, prepared_target.side.letters), _shown(query, prepared_query.side.letters)
+        found = prepared_query.paths(prepared_target, local, count)
+        return [PairwiseAlignments(*shown, score, _OnePath(corners))[0] for score, corners in found]
 
     def posteriors(self, target: Any, query: Any) -> Floats:
         """Return the probability that each pair of residues is aligned: (target length, query length)."""

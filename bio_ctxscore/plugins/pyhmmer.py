@@ -10,6 +10,7 @@ from pyhmmer.plan7 import Background, Builder
 from bio_ctxscore.alphabet import GAP, Floats, decode, encode
 from bio_ctxscore.context.providers import (
     HALF_NEFF,
+    PRIOR_ADMIXTURE,
     add_pseudocounts,
     counted,
     default_provider,
@@ -142,7 +143,7 @@ class ContextBuilder(Builder):
 
 
 def add_context_pseudocounts(
-    hmm: Any, provider: Any = "context", *, admixture: float = 0.3, background: Any = None, seed: int = 42
+    hmm: Any, provider: Any = "context", *, admixture: float = PRIOR_ADMIXTURE, background: Any = None, seed: int = 42
 ) -> Any:
     """Return a recalibrated copy of `hmm` in which the provider has the share `admixture` of each emission.
 

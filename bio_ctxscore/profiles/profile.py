@@ -23,7 +23,8 @@ class Profile:
     """What a sequence or an alignment shows at each position of its master sequence.
 
     `frequencies` is (length, 20), and `neff` (length,) is the effective number of sequences.
-    `alignment` holds the rows that were counted.
+    `alignment` holds the rows that were counted. `has_prior` says that the frequencies are a HMMER
+    model's, and `has_pseudocounts` that they hold context pseudocounts.
     """
 
     id: str
@@ -34,6 +35,7 @@ class Profile:
     alignment: MSA | None = None
     has_pseudocounts: bool = False
     annotations: dict[str, str] = field(default_factory=dict)
+    has_prior: bool = False
 
     @classmethod
     def from_alignment(cls, alignment: Any, *, max_identity: float = 0.9, depth: int | None = 200) -> Self:

@@ -11,10 +11,12 @@ from bio_ctxscore.context.providers import BUNDLED, HALF_NEFF, add_pseudocounts,
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.arrays import kind_of_model
 from bio_ctxscore.formats.records import MSA
+from bio_ctxscore.hmm.comparison import HMMScorer
+from bio_ctxscore.hmm.model import ProfileHMM
 from bio_ctxscore.inputs import as_record
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.profiles.profile import check_admixture
-from bio_ctxscore.scoring.sides import Scorer, Side
+from bio_ctxscore.scoring.sides import Side
 from bio_ctxscore.scoring.threader import ThreadingScorer, bundled_threader
 from bio_ctxscore.structure.template import as_template
 
@@ -31,8 +33,10 @@ def letter_scores(probabilities: Floats, null: Floats) -> Floats:
 
 
 def _plain_target(target: Any) -> Side:
-    record = as_template(target) or (target if isinstance(target, Profile) else as_record(target, "target"))
-    if isinstance(record, MSA) or (isinstance(record, Profile) and not record.is_single_sequence):
+    record = as_template(target) or (
+        target if isinstance(target, Profile | ProfileHMM) else as_record(target, "target")
+    )
+    if isinstance(record, MSA | ProfileHMM) or (isinstance(record, Profile) and not record.is_single_sequence):
         raise InputError(f"'{record.id}' is an alignment, which can be the query but not the target; swap the two")
     return Side(record.letters, codes=encode(record.letters)[:, None])
 
@@ -107,7 +111,7 @@ class MatrixScorer:
     prepare_target = staticmethod(_plain_target)
 
 
-def load_scorer(scorer: Any = "context", **options: Any) -> Scorer:
+def load_scorer(scorer: Any = "context", **options: Any) -> Any:
     """Return the scorer for a name, a model file's path, a provider or a scorer.
 
     `options` go to `ProfileScorer`. With `admixture`, `half_neff` or `offset`, a matrix becomes one too.
@@ -118,7 +122,7 @@ def load_scorer(scorer: Any = "context", **options: Any) -> Scorer:
         scorer = bundled_threader()
     elif isinstance(scorer, str) and scorer not in BUNDLED:
         scorer = registered("scorers", scorer) or scorer
-    if hasattr(scorer, "prepare_query"):
+    if hasattr(scorer, "prepare_query") or isinstance(scorer, HMMScorer):
         if options:
             raise SettingError(f"{scorer!r} has its scores already and cannot take {', '.join(options)}")
         return scorer

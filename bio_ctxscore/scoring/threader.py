@@ -12,15 +12,19 @@ from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.arrays import read_model, write_model
 from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.kernels.structural import gap_terms
+from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.scoring.features import feature_set, split_weights
 from bio_ctxscore.scoring.sides import Side
 from bio_ctxscore.structure.template import as_template
 
 WEIGHTS = Path(__file__).parent / "weights"
 _NULL = "null_"
+# Local scores, tuned for fold recognition.
 _OWN_CENTRE = 0.3  # The share of a protein's own mean in the centre that is subtracted.
-_LOCAL_OFFSET = -1.0
-_LOCAL_GAP_TERMS = np.array([-4, -0.4, 0, 0], np.float32)
+_LEARNED_SHARE, _PROFILE_SHARE = 0.5, 0.3
+_LOCAL_RANK = 20
+_LOCAL_OFFSET = -0.3
+_LOCAL_GAP_TERMS = np.array([-9, -1, 0, 0], np.float32)
 
 
 class ThreadingScorer:
@@ -78,7 +82,11 @@ class ThreadingScorer:
 
 
 class _LocalThreader:
-    """Training on related pairs alone leaves every match a bonus, under which a local alignment would never end."""
+    """Scores that unrelated stretches lose by.
+
+    Training on related pairs alone leaves every match a bonus, and residue identity too little weight to tell
+    a homologue from a protein of like secondary structure. So we centre, and add the query's context profile.
+    """
 
     bits_per_unit = 0.5
     open_gap_score = extend_gap_score = None
@@ -87,17 +95,25 @@ class _LocalThreader:
         self.scorer, self.centres = scorer, centres
 
     @staticmethod
-    def _shifted(side: Side, centre: Floats, last: float) -> Side:
+    def _shifted(side: Side, centre: Floats, scale: float, residues: Floats, last: float) -> Side:
         assert side.values is not None and side.gaps is not None
-        values = side.values - _OWN_CENTRE * side.values.mean(axis=0) - (1 - _OWN_CENTRE) * centre
-        values = np.column_stack([values, np.full(len(values), last)]).astype(np.float32)
-        return Side(side.letters, values, gaps=side.gaps + _LOCAL_GAP_TERMS)
+        learned = side.values - _OWN_CENTRE * side.values.mean(axis=0) - (1 - _OWN_CENTRE) * centre
+        values = np.column_stack([scale * learned[:, :_LOCAL_RANK], residues, np.full(len(learned), last)])
+        usual = side.gaps[1:-1].mean(axis=0) if len(side.gaps) > 2 else side.gaps
+        return Side(
+            side.letters, values.astype(np.float32), gaps=_LEARNED_SHARE * (side.gaps - usual) + _LOCAL_GAP_TERMS
+        )
 
     def prepare_query(self, query: Any) -> Side:
-        return self._shifted(self.scorer.prepare_query(query), self.centres[1], _LOCAL_OFFSET)
+        prediction = predict_structure(query)
+        composition = np.log(np.exp(prediction.log_odds).mean(axis=0))
+        profile = _PROFILE_SHARE * (prediction.log_odds - 0.7 * composition) / np.log(2) / self.bits_per_unit
+        side = self.scorer.prepare_query(prediction)
+        return self._shifted(side, self.centres[1], _LEARNED_SHARE, profile, _LOCAL_OFFSET)
 
     def prepare_target(self, target: Any) -> Side:
-        return self._shifted(self.scorer.prepare_target(target), self.centres[0], 1)
+        side = self.scorer.prepare_target(target)
+        return self._shifted(side, self.centres[0], 1, as_profile(side.letters).frequencies, 1)
 
 
 @cache

@@ -73,6 +73,7 @@ def fit_network(
     learning_rate: float,
     decay: float,
     rounds: int,
+    initial: Network | None = None,
     **run: Any,
 ) -> Network:
     """Adam with weight decay and a falling rate. A round is one pass. `run` goes to `run_rounds`."""
@@ -86,6 +87,8 @@ def fit_network(
         state: State = {"steps": 0}
         for k, shape in enumerate(shapes):
             state[f"layer{k}"] = rng.normal(0, (0.3 if k else 1.5) / np.sqrt(shape[0]), shape).astype(np.float32)
+            if initial:
+                state[f"layer{k}"][:] = initial.layers[k]
             state[f"moments{k}"] = np.zeros((2, shape[0] * shape[1]), np.float32)
         return state
 

@@ -17,6 +17,7 @@ from bio_ctxscore.training.rounds import Report, require_positive
 
 _WORD = 12  # Proteins that share a word this long are taken for the same.
 _GROUPS = slice(0, 3), slice(3, 8)
+_TEACHING_NEFF = 3.5
 _HELD_OUT_SHARE = 0.02
 
 
@@ -51,11 +52,20 @@ def _profile_examples(templates: Sequence[Template], profiles: Iterable[Profile]
                 yield _example(part, _labels(template)[theirs])
 
 
+def _model_labelled(profiles: Iterable[Profile], teacher: StructurePredictor) -> Iterator[Example]:
+    """Teach a bare sequence what the teacher sees in its deep alignment."""
+    for profile in profiles:
+        if profile.neff.mean() >= _TEACHING_NEFF:
+            seen = teacher.predict(profile)
+            yield _example(as_profile(profile.letters), np.hstack([seen.states, seen.burial], dtype=np.float16))
+
+
 def train_predictor(
     templates: Iterable[Template],
     *,
     profiles: Iterable[Profile] = (),
     exclude: Iterable[str] = (),
+    start: StructurePredictor | None = None,
     width: int = 96,
     rounds: int = 6,
     seed: int = 0,
@@ -65,7 +75,8 @@ def train_predictor(
     """Learn from the templates' sequences, and from those `profiles` that are of the same proteins.
 
     Templates that share 12 consecutive residues with a sequence in `exclude` are left out, so that predictions
-    for those stay as noisy as for new proteins. `report` gets the held-out share of right states.
+    for those stay as noisy as for new proteins. Training from `start` also learns from the other profiles,
+    model-labelled by `start`. `report` gets the held-out share of right states.
     """
     require_positive(width=width, rounds=rounds)
     banned = {word for letters in exclude for _, word in _words(letters)}
@@ -75,15 +86,25 @@ def train_predictor(
     kept = [kept[k] for k in np.random.default_rng(0).permutation(len(kept))]
     held = max(1, round(len(kept) * _HELD_OUT_SHARE))
     examples = [_example(as_profile(template.letters), _labels(template)) for template in kept]
+    profiles = list(profiles)
     examples += _profile_examples(kept[held:], profiles)
+    if start:
+        banned |= {word for template in kept[:held] for _, word in _words(template.letters)}
+        unseen = (profile for profile in profiles if not any(word in banned for _, word in _words(profile.letters)))
+        examples += _model_labelled(unseen, start)
+        width = start.network.layers[0].shape[1]
 
     def judge(network: Network) -> float:
         guesses = np.concatenate([network.forward(example.inputs)[:, :3].argmax(axis=1) for example in examples[:held]])
         truth = np.vstack([example.counts[:, :3] for example in examples[:held]]).astype(float)
         return float(truth[np.arange(len(truth)), guesses].sum() / max(truth.sum(), 1))
 
-    shape: dict[str, Any] = {"width": width, "reach": 3, "dilations": (1, 2, 4, 8, 16, 1, 3, 9)}
+    shape: dict[str, Any] = {
+        "width": width,
+        "reach": 3,
+        "dilations": (1, 2, 4, 8, 16, 1, 3, 9),
+        "initial": start and start.network,
+    }
+    shape["learning_rate"] = 1e-3 if start else 2e-3
     run: dict[str, Any] = {"rounds": rounds, "seed": seed, "checkpoint": checkpoint, "report": report}
-    return StructurePredictor(
-        fit_network(examples[held:], _GROUPS, judge, learning_rate=2e-3, decay=0.2, **shape, **run)
-    )
+    return StructurePredictor(fit_network(examples[held:], _GROUPS, judge, decay=0.2, **shape, **run))

@@ -66,7 +66,7 @@ def train_threading(
     features: str = "context",
     loss: str = "q",
     mode: str = "global",
-    c: float | Sequence[float] = (0.004, 0.015, 0.06),
+    c: float | Sequence[float] = (0.015, 0.06),
     precision: float = 0.01,
     groups: int = 64,
     calibrate: bool = True,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.homology.prepared_search import LONGEST_CALIBRATED, PreparedComparison, PreparedShard
+from bio_ctxscore.homology.prepared_search import LONGEST_CALIBRATED, PreparedComparison
 from bio_ctxscore.structure import Template
 from bio_ctxscore.training.null_model import Exceedances, fit_null_model, fold_of, tail_of
 from bio_ctxscore.training.proteins import Reference
@@ -44,7 +44,7 @@ def train_threading_statistics(scorer: Any, references: Sequence[Reference], see
     comparison, targets, tails = PreparedComparison(scorer, structured=True), [], []
     for length, count in _LENGTHS.items():
         templates, folds = zip(*(_piece(domains, length, rng) for _ in range(count)), strict=True)
-        targets.append((PreparedShard(comparison.shard_arrays(templates)), folds))
+        targets.append((comparison.shard_of(templates), folds))
     for number in range(_QUERIES):
         template, fold = domains[int(rng.integers(len(domains)))]
         own = {fold}

@@ -1,0 +1,187 @@
+"""Comparing two profile HMMs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
+from bio_ctxscore.context.providers import load_provider
+from bio_ctxscore.context.structure_prediction import Prediction, predict_structure
+from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.hmm.model import as_hmm
+from bio_ctxscore.hmm.transitions import GAP_EXTEND, GAP_OPEN, with_transition_pseudocounts
+from bio_ctxscore.kernels import hmm as kernels
+from bio_ctxscore.kernels.hmm_posteriors import posteriors
+from bio_ctxscore.profiles.profile import check_admixture
+from bio_ctxscore.structure.template import clean_states, three_state_codes
+
+# The settings that a prepared target depends on, beside its pseudocounts.
+BAKED_IN = ("structure_weight", "exposure_weight", "gap_open", "gap_extend", "gap_factor", "own_null")
+MAX_CELLS = 100_000_000
+_STATE_SHARES = np.array([0.35, 0.22, 0.43])  # Helix, strand and coil.
+_MEAN_ACCESSIBILITY = 0.27
+_REALIGNED_MARGIN = 40
+_BLOCKED_MARGIN = 4  # Columns to either side of an earlier path.
+
+
+class PreparedHMM(NamedTuple):
+    """`columns` is as the kernels take it, and `composition` (20,) is the model's half of the null."""
+
+    letters: str
+    columns: Floats
+    composition: Floats
+    neff: float
+
+
+class Viterbi(NamedTuple):
+    """`bits` includes the correlation term and `structure_bits`. `pairs` (k, 2) are (target, query) columns."""
+
+    bits: float
+    structure_bits: float
+    pairs: Integers
+
+
+@dataclass(frozen=True)
+class HMMScorer:
+    """The settings of HMM-HMM comparison.
+
+    `shift` is added to every pair of columns, in bits. `gap_factor` scales the logarithms of opening and
+    extending gaps. `structure_weight` and `exposure_weight` scale the agreement of secondary structure and of
+    predicted accessibility. `own_null` is the share of the two models' own composition in the null.
+    A search realigns its better hits for accuracy with `precision`, unless that is None, and reports up to
+    `alignments` of each target.
+    """
+
+    provider: Any = "context"
+    admixture: float = 0.7
+    half_neff: float = 10.0
+    shift: float = -0.06
+    correlation_weight: float = 0.07
+    structure_weight: float = 0.16
+    exposure_weight: float = 6.0
+    gap_open: float = GAP_OPEN
+    gap_extend: float = 0.6
+    gap_factor: float = 0.55
+    own_null: float = 0.6
+    precision: float | None = 0.35
+    alignments: int = 1
+
+    bits_per_unit = 0.5
+    open_gap_score = extend_gap_score = None
+
+    def __post_init__(self) -> None:
+        check_admixture(self.admixture, self.half_neff)
+        weights = self.correlation_weight, self.structure_weight, self.exposure_weight, self.gap_factor
+        if not (0 < self.gap_open < 0.5 and 0 < self.gap_extend < 1 and 0 <= self.own_null <= 1):
+            raise SettingError("gap_open, gap_extend and own_null are probabilities, and gap_open is below 0.5")
+        if not (all(0 <= weight < np.inf for weight in weights) and np.isfinite(self.shift)):
+            raise SettingError("the weights must be 0 or more, and the shift finite")
+        if not (0 <= (self.precision or 0) < 1 and self.alignments >= 1):
+            raise SettingError("precision must be at least 0 and below 1, and alignments 1 or more")
+
+    @classmethod
+    def hhsuite(cls, **changes: Any) -> Self:
+        """HH-suite's parameters, without secondary structure. Its admixture equals ours at these values."""
+        own = {"admixture": 0.72, "half_neff": 4.0, "shift": -0.03, "correlation_weight": 0.1, "own_null": 1.0}
+        gaps = {"gap_open": GAP_OPEN, "gap_extend": GAP_EXTEND, "gap_factor": 0.6}
+        return cls(**own | gaps | {"structure_weight": 0.0, "exposure_weight": 0.0} | changes)
+
+    @cached_property
+    def _provider(self) -> Any:
+        return load_provider(self.provider)
+
+    def _structure_features(self, source: Any) -> Floats:
+        prediction = predict_structure(source)
+        states, known = prediction.states, prediction.profile.annotations.get("ss_dssp")
+        if known:
+            codes = three_state_codes(clean_states(known.replace("-", "?"), len(states), f"'{prediction.id}'"))
+            states = np.where(codes[:, None] < 0, states, 0.8 * np.eye(3)[codes] + 0.2 * states)
+        agreement = (states - _STATE_SHARES) * np.sqrt(self.structure_weight / _STATE_SHARES)
+        return np.column_stack(
+            [agreement, (prediction.accessibility - _MEAN_ACCESSIBILITY) * np.sqrt(self.exposure_weight)]
+        )
+
+    def prepare(self, value: Any) -> PreparedHMM:
+        model = as_hmm(value)
+        emissions = model.with_pseudocounts(
+            self._provider, admixture=self.admixture, half_neff=self.half_neff
+        ).profile.frequencies
+        columns = np.zeros((len(model) + 1, kernels.WIDTH), np.float32)
+        columns[1:, :20] = emissions
+        if self.structure_weight or self.exposure_weight:
+            columns[1:, 20 : kernels.FEATURES] = self._structure_features(
+                value if isinstance(value, Prediction) else model.profile
+            )
+        moves = with_transition_pseudocounts(model.transitions, model.state_neffs, self.gap_open, self.gap_extend)
+        factors = np.where([0, 1, 1, 0, 1, 0, 1], self.gap_factor, 1)
+        columns[:, kernels.M_M : kernels.D_D + 1] = np.where(moves > 0, np.log2(moves + 1e-30) * factors, -100)
+        composition = emissions.sum(axis=0) + BACKGROUND * 100 / model.neff
+        composition = self.own_null * composition / composition.sum() + (1 - self.own_null) * BACKGROUND
+        return PreparedHMM(model.letters, columns, composition.astype(np.float32), model.neff)
+
+    def viterbi_many(
+        self, query: PreparedHMM, columns: Floats, starts: Integers, stops: Integers, compositions: Floats,
+        local: bool = True, blocked: Any = None,
+    ) -> tuple[Floats, Floats, list[Integers]]:  # fmt: skip
+        """Return the bits, structure bits and pairs of the targets columns[starts[k]:stops[k]]."""
+        _check_size(len(query.letters), int((stops - starts).max()) - 1)
+        inverse_nulls = 2 / (compositions + query.composition)
+        sums, paths = kernels.viterbi(query.columns, columns, starts, stops, inverse_nulls, self.shift, local, blocked)
+        return sums[:, 0] + self.correlation_weight * sums[:, 2], sums[:, 1], paths
+
+    def viterbi(self, target: PreparedHMM, query: PreparedHMM, local: bool = True, blocked: Any = None) -> Viterbi:
+        """Return the best path that has no pair in `blocked` (target length, query length)."""
+        starts, stops = np.array([[0], [len(target.columns)]])
+        bits, structure, paths = self.viterbi_many(
+            query, target.columns, starts, stops, target.composition[None], local, blocked
+        )
+        return Viterbi(float(bits[0]), float(structure[0]), paths[0])
+
+    def alternatives(self, target: PreparedHMM, query: PreparedHMM, count: int, local: bool = True) -> list[Viterbi]:
+        """Return up to `count` paths, each clear of those before it, as repeats give."""
+        found = [self.viterbi(target, query, local)]
+        blocked = np.zeros((len(target.letters), len(query.letters)), bool)
+        while len(found) < count:
+            block_path(blocked, found[-1].pairs)
+            if not len((path := self.viterbi(target, query, local, blocked)).pairs):
+                break
+            found.append(path)
+        return found
+
+    def posteriors(
+        self, target: PreparedHMM, query: PreparedHMM, local: bool = True, blocked: Any = None, near: Any = None
+    ) -> Floats:
+        """Return the probability that each pair of columns is aligned: (target length, query length).
+
+        With the pairs `near`, only local paths in the box around them count.
+        """
+        result = np.zeros((len(target.letters), len(query.letters)))
+        _check_size(*result.shape)
+        low, high = (
+            ((0, 0), result.shape) if near is None else (near[0] - _REALIGNED_MARGIN, near[-1] + _REALIGNED_MARGIN)
+        )
+        box = tuple(slice(max(a, 0), b) for a, b in zip(low, high, strict=True))
+        first, second = (
+            side.columns[part.start : part.stop + 1].astype(float)
+            for side, part in zip((target, query), box, strict=True)
+        )
+        odds = (first[1:, :20] * 2 / (target.composition + query.composition)) @ second[1:, :20].T
+        odds *= np.exp2(first[1:, 20 : kernels.FEATURES] @ second[1:, 20 : kernels.FEATURES].T + self.shift)
+        if blocked is not None:
+            odds[blocked[box]] = 0
+        result[box] = posteriors(
+            odds, *(np.exp2(side[:, kernels.M_M : kernels.D_D + 1]) for side in (first, second)), local
+        )
+        return result
+
+
+def block_path(blocked: Any, pairs: Integers) -> None:
+    for step in range(-_BLOCKED_MARGIN, _BLOCKED_MARGIN + 1):
+        blocked[pairs[:, 0], (pairs[:, 1] + step).clip(0, blocked.shape[1] - 1)] = True
+
+
+def _check_size(m: int, n: int) -> None:
+    if m * n > MAX_CELLS:
+        raise InputError(f"models of {m:,} and {n:,} columns are past the limit of {MAX_CELLS:,} pairs; split one")

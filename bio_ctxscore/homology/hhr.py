@@ -1,0 +1,76 @@
+"""HH-suite's .hhr report."""
+
+import time
+from typing import Any
+
+from bio_ctxscore.errors import SettingError
+from bio_ctxscore.formats.display import gapped
+from bio_ctxscore.homology.hits import Hit, Hits, ModelDetails
+
+_WIDTH = 80
+_HEADING = " No Hit                             Prob E-value P-value  Score    SS Cols Query HMM  Template HMM"
+
+
+def details_of(hit: Hit) -> ModelDetails:
+    if hit.details is None:
+        raise SettingError("this format is for searches of alignments or HMMs; use tabular or text")
+    return hit.details
+
+
+def _title(record: Any) -> str:
+    # Biopython's parser needs a description.
+    return f"{record.id} {record.description or '-'}"
+
+
+def _summary(number: int, hit: Hit) -> str:
+    (first, last), (start, stop), own = hit.target_span, hit.query_span, details_of(hit)
+    scores = f"{own.score - own.structure_score:6.1f} {own.structure_score:5.1f} {hit.identities + hit.mismatches:4d}"
+    return (
+        f"{number:3d} {_title(hit.target):<30.30} {100 * own.probability:5.1f} {hit.evalue:7.2G} {hit.pvalue:7.2G} "
+        f"{scores} {start + 1:4d}-{stop:<4d} {first + 1:4d}-{last:<4d}({len(hit.target.letters)})"
+    )
+
+
+def _block(number: int, hit: Hit) -> list[str]:
+    own, pairs, sides = details_of(hit), hit.identities + hit.mismatches, (hit.target, hit.query)
+    lines = [
+        f"No {number}",
+        f">{_title(hit.target)}",
+        f"Probab={100 * own.probability:.2f}  E-value={hit.evalue:.2g}  Score={own.score - own.structure_score:.2f}  "
+        f"Aligned_cols={pairs}  Identities={hit.identities / pairs:.0%}  Similarity={own.score / pairs:.3f}  "
+        f"Sum_probs={own.expected_pairs or 0:.1f}  Template_Neff={own.target_neff:.3f}",
+        "",
+    ]
+    rows = [gapped(side.letters, hit.coordinates.T, k) for k, side in enumerate(sides)]
+    used = hit.coordinates[:, 0].tolist()
+    for start in range(0, len(rows[0]), _WIDTH):
+        pieces, shown = [row[start : start + _WIDTH] for row in rows], []
+        for k, piece in enumerate(pieces):
+            first, used[k] = used[k] + 1, used[k] + len(piece) - piece.count("-")
+            names = sides[k].id, "Consensus"
+            shown.append(
+                [f"{'TQ'[k]} {name:<14.14} {first:4d} {piece} {used[k]:4d} ({len(sides[k].letters)})" for name in names]
+            )
+        marks = "".join("|" if a == b else " " if "-" in (a, b) else "." for a, b in zip(*pieces, strict=True))
+        lines += [*shown[1], f"{'':21} {marks}", *shown[0][::-1], "", ""]
+    return lines
+
+
+def hhr(hits: Hits) -> str:
+    rows = 1 if hits.seed is None else len(hits.seed.matches)
+    lines = [
+        f"Query         {_title(hits.query)}",
+        f"Match_columns {len(hits.query.letters)}",
+        f"No_of_seqs    {rows} out of {rows}",
+        f"Neff          {details_of(hits[0]).query_neff if hits else 1:.1f}",
+        f"Searched_HMMs {hits.database_size:.0f}",
+        f"Date          {time.asctime()}",
+        "Command       ctxscore search",
+        "",
+        _HEADING,
+        *(_summary(number, hit) for number, hit in enumerate(hits, 1)),
+        "",
+    ]
+    for number, hit in enumerate(hits, 1):
+        lines += _block(number, hit)
+    return "\n".join([*lines, "Done!", ""])
