@@ -89,20 +89,20 @@ def evalues():
         "alignments": [builder.build_msa(cut_alignment(family, None), NULL)[0] for family in families],
         "alignments, stock builder": [Builder(AMINO).build_msa(cut_alignment(f, None), NULL)[0] for f in families],
     }
-    heading("models from", "targets", "filters", "false hits a model at E <= 0.01", "0.1", "1", "10")
+    heading("models from", "targets", "filters", "false hits a model at E <= 0.01", "0.1", "1")
     for name, models in sets.items():
         with open(WORK / "models.hmm", "wb") as file:
             for model in models:
                 model.write(file)
         for kind, targets in ("random", random), ("unrelated real", real):
-            for filters in [], ["--F1", 0.5, "--F2", 0.5, "--F3", 0.05]:
+            for filters in [], ["--F1", 0.1, "--F2", 0.02, "--F3", 0.0003]:
                 inputs = WORK / "models.hmm", write_fasta(WORK / "targets.fa", targets)
                 run("hmmsearch", "--cpu", 0, "--noali", *filters, "--tblout", WORK / "hits.tbl", *inputs)
                 hits = [line.split() for line in (WORK / "hits.tbl").read_text().splitlines() if line[0] != "#"]
                 false = [
                     float(h[4]) for h in hits if kind == "random" or relation(classes[h[0]], classes[h[2]]) is False
                 ]
-                rates = [float(np.sum(np.array(false) <= limit) / len(models)) for limit in (0.01, 0.1, 1, 10)]
+                rates = [float(np.sum(np.array(false) <= limit) / len(models)) for limit in (0.01, 0.1, 1)]
                 row(name, kind, "loose" if filters else "default", *rates)
 
 

@@ -70,7 +70,7 @@ def jackhmmer(queries):
 
 
 if __name__ == "__main__":
-    queries = sample(records(DOMAINS), 60)
+    queries = sample(records(DOMAINS), 50)
     blast_database(swissprot()), blast_database(DOMAINS)
     heading("method", "tp@1%", "tp@10%", "roc5", "false hits a query at E <= 1", "seconds a query")
     for name, method in ("ours, 2", ours), ("jackhmmer, 2", jackhmmer), ("psiblast, 5", psiblast):

@@ -46,6 +46,6 @@ def encode(letters: str | bytes) -> Codes:
     return np.frombuffer(bytearray(data).translate(_TRANSLATION), np.uint8)
 
 
-def decode(codes: Codes) -> str:
+def decode(codes: Integers) -> str:
     """Return the upper-case letters of `codes`."""
     return BYTE_OF_CODE[codes].tobytes().decode()

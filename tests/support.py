@@ -13,6 +13,7 @@ from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND
 from bio_ctxscore.formats.fasta import read_fasta
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+STRUCTURES = EXAMPLES / "structures"
 PYHMMER_DATA = Path(pyhmmer.__file__).parent / "tests/data"
 PUBLISHED = Path("/usr/share/hhsuite/data")
 (QUERY,) = read_fasta(EXAMPLES / "query.fa")

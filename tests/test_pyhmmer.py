@@ -12,7 +12,7 @@ from support import EXAMPLES, GLOBINS, PROTEINS, PYHMMER_DATA, QUERY, family, fa
 from bio_ctxscore import ContextBuilder, InputError, SettingError, add_context_pseudocounts, load_provider
 from bio_ctxscore.alphabet import encode
 from bio_ctxscore.formats.a3m import parse_a3m
-from bio_ctxscore.hmm.calibration import calibrate, moves_of, null_bits
+from bio_ctxscore.hmm.calibration import REAL_PROTEIN_BITS, calibrate, moves_of, null_bits
 from bio_ctxscore.hmm.hmmer import is_marked
 from bio_ctxscore.kernels.plan7 import multihit_odds
 
@@ -109,6 +109,7 @@ def test_calibration_recovers_the_stock_parameters(msa):
     ours = np.mean(
         [calibrate(stock.copy(), NULL, seed)[0].evalue_parameters.as_vector() for seed in range(1, 9)], axis=0
     )
+    ours[4] -= REAL_PROTEIN_BITS
     assert_allclose(ours, stock.evalue_parameters.as_vector(), atol=0.3)
 
 

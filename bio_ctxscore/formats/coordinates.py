@@ -82,7 +82,7 @@ def read_residues(path: PathLike) -> list[Residue]:
         if any(line.startswith("data_") for line in text[:10_000].split("\n")):
             structure = gemmi.make_structure_from_block(gemmi.cif.read_string(text)[0])
         else:
-            structure = gemmi.read_pdb_string(text, max_line_length=78)
+            structure = gemmi.read_pdb_string(text + "\n", max_line_length=78)
     except (RuntimeError, ValueError, IndexError) as error:
         raise InputError(f"{path}: not a whole PDB or mmCIF file ({' '.join(str(error).split())})") from error
     structure.remove_waters()
@@ -96,7 +96,7 @@ def _first_location(entity: Any) -> Any:
 
 def residues_of_biopython(entity: Any, place: str) -> list[Residue]:
     """Return the amino acids of a structure's first model, a model, or the model that holds a chain."""
-    model = next(iter(entity), []) if entity.level == "S" else entity
+    model: Any = next(iter(entity), []) if entity.level == "S" else entity
     chains = (entity.parent or [entity]) if entity.level == "C" else model
     raw = []
     for chain in chains:

@@ -10,6 +10,8 @@ from bio_ctxscore.kernels.plan7 import LANES, multihit_odds
 
 MM, MI, MD, IM, II, DM, DD = range(7)
 _POOL = 512
+# Unrelated real proteins share local motifs with a context profile, and score this much above random ones.
+REAL_PROTEIN_BITS = 2.75
 
 
 class Simulation(NamedTuple):
@@ -96,6 +98,6 @@ def calibrate(hmm: Any, background: Any, seed: int = 42, simulation: Simulation 
     parameters.m_lambda = parameters.v_lambda = parameters.f_lambda = slope
     parameters.m_mu = _location(ungapped, slope)
     parameters.v_mu = _location(scores(simulation.EvL, simulation.EvN, None), slope)
-    parameters.f_tau = tail_start + np.log(simulation.Eft) / slope
+    parameters.f_tau = tail_start + np.log(simulation.Eft) / slope + REAL_PROTEIN_BITS
     profile = hmm.to_profile(background)
     return hmm, profile, profile.to_optimized()

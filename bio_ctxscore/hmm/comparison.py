@@ -84,8 +84,14 @@ class HMMScorer:
     @classmethod
     def hhsuite(cls, **changes: Any) -> Self:
         """HH-suite's parameters, without secondary structure. Its admixture equals ours at these values."""
-        own = {"admixture": 0.72, "half_neff": 4.0, "shift": -0.03, "correlation_weight": 0.1, "own_null": 1.0}
-        gaps = {"gap_open": GAP_OPEN, "gap_extend": GAP_EXTEND, "gap_factor": 0.6}
+        own: dict[str, Any] = {
+            "admixture": 0.72,
+            "half_neff": 4.0,
+            "shift": -0.03,
+            "correlation_weight": 0.1,
+            "own_null": 1.0,
+        }
+        gaps: dict[str, Any] = {"gap_open": GAP_OPEN, "gap_extend": GAP_EXTEND, "gap_factor": 0.6}
         return cls(**own | gaps | {"structure_weight": 0.0, "exposure_weight": 0.0} | changes)
 
     @cached_property

@@ -111,7 +111,9 @@ class ProfileHMM:
 
         amino = Alphabet.amino()
         master = TextSequence(name=self.id, description=self.description, sequence=self.letters.replace("*", "X"))
-        hmm = Builder(amino, EmN=4, EvN=4, EfN=10).build(master.digitize(amino), background or Background(amino))[0]
+        hmm: Any = Builder(amino, EmN=4, EvN=4, EfN=10).build(master.digitize(amino), background or Background(amino))[
+            0
+        ]
         np.asarray(hmm.match_emissions)[1:] = self.with_pseudocounts().profile.frequencies
         moves = with_transition_pseudocounts(self.transitions, self.state_neffs, gap_open=0.02, gap_extend=0.4)
         np.asarray(hmm.transition_probabilities)[1:-1] = moves[1:-1]

@@ -75,7 +75,7 @@ class _Prepared:
         self.cache: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, lambda item: min(_size(item.side), _CACHE_BYTES))
         self.lock = threading.Lock()
 
-    def _get(self, role: str, value: Any, scorer: Scorer, make: Callable[[Any], Any], gaps: Gaps | None = None) -> Any:
+    def _get(self, role: str, value: Any, scorer: Any, make: Callable[[Any], Any], gaps: Gaps | None = None) -> Any:
         key: Any = role, value
         if type(value) is not str:
             # Keyed on content, because the host libraries' objects can be edited.

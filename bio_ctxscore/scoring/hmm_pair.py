@@ -39,7 +39,7 @@ def corners_of(pairs: Integers, ends: tuple[int, int] | None = None) -> Integers
     """Return the path through these pairs. With `ends`, it runs from the start of both sides to there."""
     breaks = np.flatnonzero((np.diff(pairs, axis=0) != 1).any(axis=1)).tolist()
     blocks = zip([0, *(k + 1 for k in breaks)], [*breaks, -1], strict=True) if len(pairs) else ()
-    corners = [[0, 0]] if ends else []
+    corners: list[Any] = [[0, 0]] if ends else []
     for start, stop in [
         *((pairs[a].tolist(), (pairs[b] + 1).tolist()) for a, b in blocks),
         *([(ends, ends)] if ends else []),

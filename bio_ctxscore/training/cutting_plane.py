@@ -59,7 +59,8 @@ class CuttingPlanes:
     def primal(self, weights: Floats, c: float) -> float:
         planes = (self.oracle(group, weights) for group in range(len(self.sets)))
         slack = sum(
-            share * max(loss - plane @ weights, 0) for share, (plane, loss) in zip(self.portions, planes, strict=True)
+            share * max(loss - float(plane @ weights), 0)
+            for share, (plane, loss) in zip(self.portions, planes, strict=True)
         )
         return float(weights @ weights / 2 + c * slack)
 

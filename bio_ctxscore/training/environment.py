@@ -41,7 +41,7 @@ def train_structure_provider(
     groups = sorted({group for _, group, _ in seen.values()})
     if len(groups) < 2:
         raise InputError(f"training needs pairs of two or more groups at up to {_MOST_IDENTITY:.0%} identity")
-    held_groups, training, held_out = set(groups[::20]), list[Example](), list[Example]()
+    held_groups, training, held_out = set(groups[::20]), list[Any](), list[Any]()
     for template, group, counts in seen.values():
         inputs, logs = environment_inputs(template, base.predict(template.letters))
         tempered = counts / np.sqrt(np.maximum(counts.sum(axis=1, keepdims=True), 1))

@@ -13,14 +13,14 @@ from bio_ctxscore.homology.model_search import ModelComparison, ModelShard, pair
 from bio_ctxscore.training.null_model import Exceedances, fit_null_model, fold_of
 
 _TAIL = 0.04
-_DEPTHS = (1, 5, None, None)  # Rows that a family is cut to.
+_DEPTHS = (1, 5, 20)  # Rows that a family is cut to.
 
 
 def _variant(msa: MSA, rng: np.random.Generator) -> MSA:
     """The alignment with fewer rows, and sometimes only a short stretch of it."""
     rows = _DEPTHS[rng.integers(len(_DEPTHS))]
-    msa = msa.subset(np.union1d(1 + rng.permutation(len(msa.matches) - 1)[: rows and rows - 1], [0]))
-    if rng.random() < 0.15:
+    msa = msa.subset(np.union1d(1 + rng.permutation(len(msa.matches) - 1)[: rows - 1], [0]))
+    if rng.random() < 0.25:
         length = min(int(rng.integers(5, 50)), msa.matches.shape[1])
         start = rng.integers(msa.matches.shape[1] - length + 1)
         return MSA(msa.id, "", msa.headers, np.ascontiguousarray(msa.matches[:, start : start + length]))
@@ -43,7 +43,7 @@ def train_model_statistics(alignments: Sequence[MSA], classes: Mapping[str, str]
     labelled = [msa for msa in alignments if fold_of(classes.get(msa.id, ""))]
     if len({fold_of(classes[msa.id]) for msa in labelled}) < 10:
         raise InputError("calibration needs alignments of at least ten folds, with their SCOP classes in a FASTA file")
-    families = labelled + [_variant(msa, rng) for msa in labelled]
+    families = labelled + [_variant(msa, rng) for msa in labelled[::2]]
     shard = ModelShard(comparison.shard_arrays([comparison.prepare_target(msa) for msa in families]))
     names, folds = np.array([(msa.id, fold_of(classes[msa.id])) for msa in families]).T
     summaries, order, parts = shard.arrays["summaries"], np.argsort(-shard.lengths, kind="stable"), []
