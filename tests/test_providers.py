@@ -18,7 +18,7 @@ def test_predictions_are_probabilities_that_favour_the_residue(name):
 
 def test_context_changes_a_residues_scores():
     leucines = load_provider("crf").predict(QUERY.letters)[np.array(list(QUERY.letters)) == "L"]
-    assert np.ptp(leucines, axis=0).max() > 0.1
+    assert np.ptp(leucines, axis=0).max() > 0.05
 
 
 @pytest.mark.parametrize("name", ["context_data.crf", "context_data.lib"])

@@ -9,6 +9,7 @@ from typing import Any
 from bio_ctxscore.cli import common
 from bio_ctxscore.errors import SettingError
 
+_PSIBLAST_ADMIXTURE = 0.9  # BLAST finds too few seed words in a softer profile.
 _MANY_IN_A_FILE = ("hmm", "hhm")
 
 
@@ -67,6 +68,8 @@ def _render(record: Any, provider: Any, options: Namespace) -> bytes:
         )
         built[0].write(data)
         return data.getvalue()
+    if options.format != "npy":
+        shares.setdefault("admixture", _PSIBLAST_ADMIXTURE)
     probabilities = add_pseudocounts(record, provider or default_provider(record), **shares)
     if options.format == "npy":
         np.save(data, probabilities.astype(np.float32))

@@ -50,4 +50,4 @@ def backbone_pdb(letters: str, positions: Integers, backbone: Floats) -> str:
             if not np.isnan(x):
                 place = f"{x:8.3f}{y:8.3f}{z:8.3f}"
                 lines.append(f"ATOM  {len(lines) + 1:5d}  {name:<3} {residue}    {place}  1.00  0.00{name[0]:>12}  ")
-    return "\n".join([*lines, "TER", "END", ""])
+    return "\n".join([*lines, "TER".ljust(80), "END".ljust(80), ""])

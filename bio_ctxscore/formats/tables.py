@@ -16,6 +16,6 @@ def read_table(path: PathLike, *needed: str) -> Iterator[dict[str, str]]:
         if missing := [name for name in needed if name not in reader.fieldnames]:
             raise InputError(f"{path}: the first line must name tab-separated columns, among them {', '.join(missing)}")
         for row in reader:
-            if any(not row[name] for name in needed):
+            if any(not (row[name] or "").strip() for name in needed):
                 raise InputError(f"{path}, row {reader.line_num}: each of {', '.join(needed)} needs a value")
-            yield {name: (value or "") for name, value in row.items() if name}
+            yield {name: (value or "").strip() for name, value in row.items() if name}

@@ -8,10 +8,13 @@ from operator import itemgetter
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Protocol, Self
 
-from bio_ctxscore.alphabet import LETTERS
+import numpy as np
+
+from bio_ctxscore.alphabet import LETTERS, encode
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.database import Arrays, DatabaseReader, is_database, write_database
 from bio_ctxscore.formats.files import PathLike, is_compressed_name, write_atomically
+from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.hmm.comparison import BAKED_IN, HMMScorer
 from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.model_search import ModelComparison
@@ -48,12 +51,10 @@ def _is_one_sided(scorer: Scorer) -> bool:
     """Whether a target is just its residue codes, as the byte scan needs."""
     if scorer.open_gap_score is None:
         return False
-    codes = scorer.prepare_target(LETTERS[::-1]).codes
-    return (
-        codes is not None
-        and codes.ravel().tolist()[::-1] == list(range(len(LETTERS)))
-        and scorer.prepare_query("A").is_plain_query
-    )
+    probe = SequenceRecord("probe", "", LETTERS[::-1])
+    codes = scorer.prepare_target(probe).codes
+    plain = codes is not None and np.array_equal(codes, encode(probe.letters)[:, None])
+    return plain and scorer.prepare_query(probe).is_plain_query
 
 
 def _comparison(kind: str, scorer: Any) -> Comparison:

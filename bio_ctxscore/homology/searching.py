@@ -20,6 +20,7 @@ from bio_ctxscore.homology.threads import thread_count, thread_pool
 _FEWEST_PREFILTERED = 5000
 _TASK_SECONDS = 0.1
 _BATCH_SECONDS = 3.0  # Of work a thread between results.
+_FEWEST_BATCH_RESIDUES = 5000  # Each batch reads the database again.
 _MOST_BATCH_RESIDUES = 100_000
 
 
@@ -78,7 +79,7 @@ class _Search:
 
     def run(self, queries: Iterator[Any]) -> Iterator[Hits]:
         rate = self.database.comparison.cells_a_second * self.threads
-        limit = min(_BATCH_SECONDS * rate / self.database.residues, _MOST_BATCH_RESIDUES)
+        limit = min(max(_BATCH_SECONDS * rate / self.database.residues, _FEWEST_BATCH_RESIDUES), _MOST_BATCH_RESIDUES)
         with closing(self.database), thread_pool(self.threads) as pool:
             for batch in portions(queries, lambda query: len(query.letters), limit):
                 yield from self._batch(pool, batch)

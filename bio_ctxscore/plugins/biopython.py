@@ -18,7 +18,7 @@ from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.comparison import HMMScorer
 from bio_ctxscore.hmm.model import as_hmm, is_pyhmmer_hmm
-from bio_ctxscore.inputs import as_alignment, as_sequence
+from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
 from bio_ctxscore.scoring.hmm_pair import HMMSide, hmm_scorer, is_model
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs, most_accurate_path
 from bio_ctxscore.scoring.scorers import MatrixScorer, load_scorer
@@ -100,6 +100,7 @@ class _Prepared:
         with self.lock:
             found = self.cache.get(key)
         if found is None or (gaps is not None and found.gaps is not gaps):
+            value = as_record(value, role) if isinstance(value, str | SequenceRecord) else value
             found = make(value) if gaps is None or found is None else Query(found.side, gaps)
             with self.lock:
                 self.cache[key] = found

@@ -13,7 +13,7 @@ from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
 from bio_ctxscore.formats.records import MSA, split_header
 from bio_ctxscore.homology.sources import records_of
 from bio_ctxscore.homology.threads import thread_count, thread_pool
-from bio_ctxscore.inputs import as_alignment, as_sequence
+from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.scorers import load_scorer
 from bio_ctxscore.scoring.sides import for_local_mode
@@ -69,8 +69,8 @@ def pair_align(
     if mode not in ("global", "local"):
         raise SettingError(f"mode is 'global' or 'local', not {mode!r}")
     scorer = for_local_mode(load_scorer(scorer)) if mode == "local" else load_scorer(scorer)
-    target = Target(scorer.prepare_target(seq1))
-    query = Query(scorer.prepare_query(seq2), _gaps(scorer, gap_cost, free_ends))
+    target = Target(scorer.prepare_target(as_record(seq1, "seq1")))
+    query = Query(scorer.prepare_query(as_record(seq2, "seq2")), _gaps(scorer, gap_cost, free_ends))
     score, corners = query.path(target, mode == "local")
     if not len(corners):
         return PairAlignResult(score, [], None)

@@ -44,7 +44,10 @@ class Side:
 
 
 class Scorer(Protocol):
-    """Prepares each side of a comparison. Gap scores are None if the sides carry learned ones."""
+    """Prepares each side of a comparison. Gap scores are None if the sides carry learned ones.
+
+    A side is given as a record, alignment, profile or template, each of which has an `id` and `letters`.
+    """
 
     @property
     def bits_per_unit(self) -> float: ...
