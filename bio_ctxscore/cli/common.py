@@ -31,7 +31,7 @@ def add_admixture(parser: Any) -> None:
 
 def add_scoring(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("scoring")
-    group.add_argument("--scorer", metavar="NAME", help="context (default), crf, library, a matrix, or a model file")
+    group.add_argument("--scorer", metavar="NAME", help="context, crf, library, threading, a matrix or a model file")
     add_admixture(group)
     group.add_argument("--offset", type=float, metavar="BITS", help="added to the score of every pair")
     group.add_argument("--open-gap-score", type=float, metavar="SCORE", help="of a gap's first residue, such as -11")

@@ -1,6 +1,5 @@
 """ctxscore profile"""
 
-import io
 import sys
 from argparse import Namespace
 from itertools import chain, islice
@@ -9,7 +8,6 @@ from typing import Any
 from bio_ctxscore.cli import common
 from bio_ctxscore.errors import SettingError
 
-_PSIBLAST_ADMIXTURE = 0.9  # BLAST finds too few seed words in a softer profile.
 _MANY_IN_A_FILE = ("hmm", "hhm")
 
 
@@ -28,56 +26,15 @@ def add_command(commands: Any) -> None:
 
 
 def _render(record: Any, provider: Any, options: Namespace) -> bytes:
-    import numpy as np
-
-    from bio_ctxscore.context.providers import add_pseudocounts, default_provider
-    from bio_ctxscore.formats import psiblast
     from bio_ctxscore.formats.records import MSA
-    from bio_ctxscore.hmm.comparison import HMMScorer
-    from bio_ctxscore.hmm.model import ProfileHMM
-    from bio_ctxscore.profiles import Profile, as_profile
+    from bio_ctxscore.plugins.exports import EXPORTS
+    from bio_ctxscore.profiles import Profile
 
-    filters: dict[str, Any] = common.given(options, "max_identity") | (
-        {} if options.depth is None else {"depth": options.depth or None}
-    )
-    record = Profile.from_alignment(record, **filters) if isinstance(record, MSA) else record
-    profile, shares = as_profile(record), common.given(options, "admixture", "half_neff")
-    data, text = io.BytesIO(), io.StringIO()
-    if options.format == "hhm" or (options.format == "hmm" and isinstance(record, ProfileHMM)):
-        source = record if isinstance(record, ProfileHMM) else ProfileHMM.from_alignment(record)
-        emissions = add_pseudocounts(
-            record,
-            provider or default_provider(record),
-            **{"admixture": HMMScorer.admixture, "half_neff": HMMScorer.half_neff} | shares,
-        )
-        model = source.with_emissions(emissions)
-        model.write(text) if options.format == "hhm" else model.to_pyhmmer().write(data)
-        return data.getvalue() or text.getvalue().encode()
-    if options.format == "hmm":
-        from pyhmmer.easel import Alphabet
-        from pyhmmer.plan7 import Background
-
-        from bio_ctxscore.plugins.pyhmmer import ContextBuilder
-
-        builder, background = (
-            ContextBuilder(Alphabet.amino(), provider=provider, **shares),
-            Background(Alphabet.amino()),
-        )
-        built = (
-            builder.build(record, background) if profile.alignment is None else builder.build_msa(profile, background)
-        )
-        built[0].write(data)
-        return data.getvalue()
-    if options.format != "npy":
-        shares.setdefault("admixture", _PSIBLAST_ADMIXTURE)
-    probabilities = add_pseudocounts(record, provider or default_provider(record), **shares)
-    if options.format == "npy":
-        np.save(data, probabilities.astype(np.float32))
-    elif options.format == "asn":
-        psiblast.write_asn(text, profile.id, profile.letters, probabilities)
-    else:
-        psiblast.write_ascii_matrix(text, profile.letters, probabilities, profile.frequencies, profile.neff)
-    return data.getvalue() or text.getvalue().encode()
+    filters = common.given(options, "max_identity", "depth")
+    if options.depth == 0:
+        filters["depth"] = None
+    source = Profile.from_alignment(record, **filters) if isinstance(record, MSA) else record
+    return EXPORTS[options.format](source, provider, common.given(options, "admixture", "half_neff"))
 
 
 def run(options: Namespace) -> None:

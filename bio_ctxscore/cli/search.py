@@ -42,8 +42,7 @@ def run(options: Namespace) -> None:
         results = search(*inputs[:2], scorer=common.chosen_scorer(options), **common.given(options, *names.split()))
         for number, hits in enumerate(common.with_progress(results, "queries", options.output)):
             if folder:
-                path = folder.file_for(hits.query.id, ".a3m")
-                hits.save_alignment(path)
+                hits.save_alignment(folder.file_for(hits.query.id, ".a3m"))
             elif saved and number:
                 raise SettingError(f"{saved}: several queries need a folder for their alignments; end the name with /")
             file.write(REPORTS[options.format](hits))

@@ -92,7 +92,8 @@ class HMMScorer:
             "own_null": 1.0,
         }
         gaps: dict[str, Any] = {"gap_open": GAP_OPEN, "gap_extend": GAP_EXTEND, "gap_factor": 0.6}
-        return cls(**own | gaps | {"structure_weight": 0.0, "exposure_weight": 0.0} | changes)
+        own |= {"structure_weight": 0.0, "exposure_weight": 0.0}
+        return cls(**own | gaps | changes)
 
     @cached_property
     def _provider(self) -> Any:

@@ -1,28 +1,23 @@
 """`ContextAligner`, a drop-in `Bio.Align.PairwiseAligner`."""
 
 import math
-import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 from Bio.Align import Alignment, PairwiseAligner, PairwiseAlignments
 from Bio.Seq import MutableSeq, Seq
 from Bio.SeqRecord import SeqRecord
-from cachetools import LRUCache
 
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.context.providers import BUNDLED
 from bio_ctxscore.errors import SettingError
-from bio_ctxscore.formats.records import MSA, SequenceRecord
-from bio_ctxscore.hmm.comparison import HMMScorer
-from bio_ctxscore.hmm.model import as_hmm, is_pyhmmer_hmm
-from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
+from bio_ctxscore.inputs import as_alignment, as_sequence
+from bio_ctxscore.scoring.cache import PreparedSides
 from bio_ctxscore.scoring.hmm_pair import HMMSide, hmm_scorer, is_model
-from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs, most_accurate_path
+from bio_ctxscore.scoring.pairwise import Gaps, aligned_pairs, most_accurate_path
 from bio_ctxscore.scoring.scorers import MatrixScorer, load_scorer
-from bio_ctxscore.scoring.sides import Scorer, Side, for_local_mode
+from bio_ctxscore.scoring.sides import Scorer
 from bio_ctxscore.structure.template import Template, is_biopython_structure
 
 _GAP_NAMES = [
@@ -33,7 +28,6 @@ _GAP_NAMES = [
 ]
 _LEARNED_GAPS = "threading and HMM-HMM comparison have gap scores of their own; leave the aligner's unset"
 _NO_GAPS = Gaps.with_free_ends(None, None)
-_CACHE_BYTES = 1 << 28
 _NO_USE = {
     "match_score": "choose scores with scorer=, which also takes a matrix",
     "mismatch_score": "choose scores with scorer=, which also takes a matrix",
@@ -60,61 +54,6 @@ class _OnePath:
 
     def reset(self) -> None:
         self.position = 0
-
-
-def _size(side: Side) -> int:
-    """Roughly the bytes that a prepared side and its striped copies take."""
-    return 1000 + 4 * sum(array.nbytes for array in (side.values, side.codes, side.gaps) if array is not None)
-
-
-class _Prepared:
-    """The sides that one scorer has prepared, most recently used first."""
-
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer = scorer
-        self.cache: LRUCache[Any, Any] = LRUCache(_CACHE_BYTES, lambda item: min(_size(item.side), _CACHE_BYTES))
-        self.lock = threading.Lock()
-
-    def _get(self, role: str, value: Any, scorer: Any, make: Callable[[Any], Any], gaps: Gaps | None = None) -> Any:
-        key: Any = role, value
-        if type(value) is not str:
-            # Keyed on content, because the host libraries' objects can be edited.
-            record = as_sequence(value, role) or as_alignment(value, role)
-            value = record or value
-            if is_pyhmmer_hmm(value):
-                return make(as_hmm(value))
-            if isinstance(record, SequenceRecord):
-                key = role, record.letters
-            elif isinstance(record, MSA):
-                key = (
-                    role,
-                    record.matches.shape,
-                    record.matches.tobytes(),
-                    record.insertions.tobytes(),
-                    record.master_is_consensus,
-                    *record.annotations.items(),
-                )
-            elif type(value).__hash__ is None or is_biopython_structure(value):
-                return make(value)
-        key = key if scorer is self.scorer else (key, "local")
-        with self.lock:
-            found = self.cache.get(key)
-        if found is None or (gaps is not None and found.gaps is not gaps):
-            value = as_record(value, role) if isinstance(value, str | SequenceRecord) else value
-            found = make(value) if gaps is None or found is None else Query(found.side, gaps)
-            with self.lock:
-                self.cache[key] = found
-        return found
-
-    def pair(self, target: Any, query: Any, gaps: Gaps, local: bool) -> tuple[Target, Query]:
-        scorer: Any = for_local_mode(self.scorer) if local else self.scorer
-        if isinstance(scorer, HMMScorer):
-            first, second = (self._get("model", side, scorer, partial(HMMSide, scorer)) for side in (target, query))
-            return first, second
-        return (
-            self._get("target", target, scorer, lambda value: Target(scorer.prepare_target(value))),
-            self._get("query", query, scorer, lambda value: Query(scorer.prepare_query(value), gaps), gaps),
-        )
 
 
 def _is_structure(value: Any) -> bool:
@@ -146,16 +85,16 @@ class ContextAligner(PairwiseAligner):
     An alignment or an HMM as the target means HMM-HMM comparison.
     """
 
-    _prepared: _Prepared
+    _prepared: PreparedSides
     _chosen_gaps: dict[str, float]
     _gaps: Gaps
     _scorer_given: Any
-    _delegates: dict[str, _Prepared]
+    _delegates: dict[str, PreparedSides]
 
     def __init__(self, scoring: str | None = None, *, scorer: Any = None, **settings: Any) -> None:
         if scoring not in (None, "blastp"):
             raise SettingError(f"scoring={scoring!r} is not a protein preset; to choose a model, use scorer=")
-        prepared = _Prepared(load_scorer("context" if scorer is None else scorer))
+        prepared = PreparedSides(load_scorer("context" if scorer is None else scorer))
         self.__dict__.update(_chosen_gaps={}, _scorer_given=scorer, _prepared=prepared, _delegates={})
         super().__init__(scoring, **settings)
         self._use(self.scorer)
@@ -166,7 +105,7 @@ class ContextAligner(PairwiseAligner):
 
     def _use(self, scorer: Scorer) -> None:
         self._set_gaps(scorer, self._chosen_gaps)
-        self.__dict__.update(_prepared=_Prepared(scorer), _delegates={})
+        self.__dict__.update(_prepared=PreparedSides(scorer), _delegates={})
         matrix = scorer.provider.matrix if isinstance(scorer, MatrixScorer) else None
         super().__setattr__("substitution_matrix", matrix)
 
@@ -224,12 +163,12 @@ class ContextAligner(PairwiseAligner):
             prepared = self._prepared
         return *prepared.pair(target, query, self._gaps if prepared is self._prepared else _NO_GAPS, local), local
 
-    def _delegate(self, name: str, make: Callable[[], Any]) -> _Prepared:
+    def _delegate(self, name: str, make: Callable[[], Any]) -> PreparedSides:
         """What serves a target that asks for another kind of comparison."""
         if self._chosen_gaps:
             raise SettingError(_LEARNED_GAPS)
         if name not in self._delegates:
-            self._delegates[name] = _Prepared(make())
+            self._delegates[name] = PreparedSides(make())
         return self._delegates[name]
 
     def score(self, seqA: Any, seqB: Any, strand: str = "+") -> float:  # noqa: N803  Biopython's names.
