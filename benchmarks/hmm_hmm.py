@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 from itertools import pairwise
 
@@ -23,12 +24,22 @@ from common import (
     triples,
 )
 
-from bio_ctxscore import HMMScorer, ProfileHMM, index, search
+from bio_ctxscore import HMMScorer, ProfileHMM, index, load_provider, search
+from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND
+from bio_ctxscore.context.mixture import ContextLibrary
 from bio_ctxscore.formats.a3m import write_a3m
 from bio_ctxscore.formats.alignments import read_alignments
 
 ALL, TEST = records("homstrad/families.fa"), records("homstrad/test_families.fa")
 QUIET = {"stderr": subprocess.DEVNULL}
+
+
+def small_library():
+    """BLOSUM62 as a context library. With its own library, cstranslate takes half an hour over the large database."""
+    probabilities = np.tile(BACKGROUND, (20, 13, 1))
+    probabilities[:, 6] = load_provider("blosum62").predict(AMINO_ACIDS)
+    ContextLibrary(BACKGROUND, probabilities).save(WORK / "small.lib")
+    return WORK / "small.lib"
 
 
 def hhsuite_database(folder):
@@ -56,8 +67,28 @@ def hhsuite_database(folder):
                 **QUIET,
             )
             run("ffindex_build", "-as", *hhm)
-        states = "-x", 0, "-I", "a3m", "-b", "-f", "-i", f"{prefix}_a3m", "-o", f"{prefix}_cs219"
-        run("cstranslate", *states, env=os.environ | {"OMP_NUM_THREADS": "1"}, **QUIET)
+        states = (
+            "-x",
+            0.3,
+            "-c",
+            4,
+            "-D",
+            small_library(),
+            "-I",
+            "a3m",
+            "-b",
+            "-f",
+            "-i",
+            f"{prefix}_a3m",
+            "-o",
+            f"{prefix}_cs219",
+        )
+        run(
+            shutil.which("cstranslate") or "/usr/libexec/hhsuite/bin/cstranslate",
+            *states,
+            env=os.environ | {"OMP_NUM_THREADS": "1"},
+            **QUIET,
+        )
     return prefix
 
 

@@ -21,10 +21,11 @@ WEIGHTS = Path(__file__).parent / "weights"
 _NULL = "null_"
 # Local scores, tuned for fold recognition.
 _OWN_CENTRE = 0.3  # The share of a protein's own mean in the centre that is subtracted.
-_LEARNED_SHARE, _PROFILE_SHARE = 0.5, 0.3
+_LEARNED_SHARE, _PROFILE_SHARE = 0.25, 0.7
+_GAP_SHARE = 0.5  # Of the learned variation in gap scores.
 _LOCAL_RANK = 20
-_LOCAL_OFFSET = -0.3
-_LOCAL_GAP_TERMS = np.array([-9, -1, 0, 0], np.float32)
+_LOCAL_OFFSET = -0.2
+_LOCAL_GAP_TERMS = np.array([-10, -1, 0, 0], np.float32)
 
 
 class ThreadingScorer:
@@ -100,9 +101,7 @@ class _LocalThreader:
         learned = side.values - _OWN_CENTRE * side.values.mean(axis=0) - (1 - _OWN_CENTRE) * centre
         values = np.column_stack([scale * learned[:, :_LOCAL_RANK], residues, np.full(len(learned), last)])
         usual = side.gaps[1:-1].mean(axis=0) if len(side.gaps) > 2 else side.gaps
-        return Side(
-            side.letters, values.astype(np.float32), gaps=_LEARNED_SHARE * (side.gaps - usual) + _LOCAL_GAP_TERMS
-        )
+        return Side(side.letters, values.astype(np.float32), gaps=_GAP_SHARE * (side.gaps - usual) + _LOCAL_GAP_TERMS)
 
     def prepare_query(self, query: Any) -> Side:
         prediction = predict_structure(query)

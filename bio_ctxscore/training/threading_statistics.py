@@ -11,7 +11,7 @@ from bio_ctxscore.training.null_model import Exceedances, fit_null_model, fold_o
 from bio_ctxscore.training.proteins import Reference
 
 _FEWEST_FOLDS = 50
-_QUERIES = 700
+_QUERIES = 450
 _TAIL = 0.03
 # Template length: how many are drawn.
 _LENGTHS = {12: 200, 45: 400, 90: 400, 150: 300, 260: 160, 600: 50, LONGEST_CALIBRATED: 20}
