@@ -67,22 +67,8 @@ def hhsuite_database(folder):
                 **QUIET,
             )
             run("ffindex_build", "-as", *hhm)
-        states = (
-            "-x",
-            0.3,
-            "-c",
-            4,
-            "-D",
-            small_library(),
-            "-I",
-            "a3m",
-            "-b",
-            "-f",
-            "-i",
-            f"{prefix}_a3m",
-            "-o",
-            f"{prefix}_cs219",
-        )
+        states = "-x", 0.3, "-c", 4, "-D", small_library(), "-I", "a3m", "-b", "-f"
+        states += "-i", f"{prefix}_a3m", "-o", f"{prefix}_cs219"
         run(
             shutil.which("cstranslate") or "/usr/libexec/hhsuite/bin/cstranslate",
             *states,

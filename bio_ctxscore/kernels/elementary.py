@@ -3,7 +3,7 @@
 from typing import Any
 
 from bio_ctxscore.kernels.host import inline
-from bio_ctxscore.kernels.vector import exponent, floor, maximum, minimum, multiply_add, two_to_the
+from bio_ctxscore.kernels.vector import exponent, floor, mantissa, maximum, minimum, multiply_add, two_to_the
 
 _LN2 = 0.6931471805599453
 _SMALLEST_POWER = -60.0  # Keeps products of results clear of slow subnormal numbers.
@@ -32,7 +32,16 @@ def _add_log2_of_one_plus(base: Any, fraction: Any) -> Any:
 def log2(value: Any) -> Any:
     """The logarithm of positive normal numbers."""
     whole = exponent(value)
-    return _add_log2_of_one_plus(whole, value * two_to_the(0.0 - whole) - 1.0)
+    return _add_log2_of_one_plus(whole, mantissa(value) - 1.0)
+
+
+@inline
+def rough_log2(value: Any) -> Any:
+    """Like `log2`, but without a division and good to 2e-5."""
+    whole = exponent(value)
+    x = mantissa(value) - 1.0
+    series = multiply_add(multiply_add(multiply_add(x, 0.04393330, -0.18985207), x, 0.41158788), x, -0.70726795)
+    return multiply_add(multiply_add(series, x, 1.44159520), x, whole + 0.00001421)
 
 
 @inline

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.kernels.elementary import log2
+from bio_ctxscore.kernels.elementary import rough_log2
 from bio_ctxscore.kernels.host import VECTOR_BYTES, inline, kernel
 from bio_ctxscore.kernels.vector import as_bytes, if_greater, load, maximum, multiply_add, splat, store
 
@@ -34,6 +34,31 @@ def _gap(opened: Any, extended: Any, code: Any, flag: int) -> tuple[Any, Any]:
     return maximum(opened, extended), code + if_greater(opened, extended, flag, 0)
 
 
+@inline
+def _score_column(query: Any, targets: Any, here: int, scores: Any) -> None:
+    """Score the targets' columns at offset `here` against every query column."""
+    m = len(query) - 1
+    for start in range(1, m + 1, 6):
+        # Six rows share each load. Past the end they repeat the last row.
+        i0, i1, i2 = np.uint64(start), np.uint64(min(start + 1, m)), np.uint64(min(start + 2, m))
+        i3, i4, i5 = np.uint64(min(start + 3, m)), np.uint64(min(start + 4, m)), np.uint64(min(start + 5, m))
+        s0 = s1 = s2 = s3 = s4 = s5 = splat(query, 1e-30)
+        for a in range(20):
+            t = load(targets, here + a * LANES)
+            s0, s1 = multiply_add(t, query[i0, a], s0), multiply_add(t, query[i1, a], s1)
+            s2, s3 = multiply_add(t, query[i2, a], s2), multiply_add(t, query[i3, a], s3)
+            s4, s5 = multiply_add(t, query[i4, a], s4), multiply_add(t, query[i5, a], s5)
+        for k, total in enumerate((s0, s1, s2, s3, s4, s5)):
+            store(scores, (start + k) * LANES, total)
+    shift, t0 = load(targets, here + _SHIFT * LANES), load(targets, here + 20 * LANES)
+    t1, t2, t3 = load(targets, here + 21 * LANES), load(targets, here + 22 * LANES), load(targets, here + 23 * LANES)
+    for i in range(1, m + 1):
+        row = np.uint64(i)
+        structure = multiply_add(t0, query[row, 20], multiply_add(t1, query[row, 21], shift))
+        structure = multiply_add(t2, query[row, 22], multiply_add(t3, query[row, 23], structure))
+        store(scores, i * LANES, rough_log2(load(scores, i * LANES)) + structure)
+
+
 @kernel
 def _fill(query: Any, targets: Any, last: Any, local: bool, blocked: Any, trace: Any) -> Any:
     """Return each lane's best score and its i and j. A trace byte holds MM's source, and a bit for each gap opened."""
@@ -42,21 +67,11 @@ def _fill(query: Any, targets: Any, last: Any, local: bool, blocked: Any, trace:
     cells = np.full((m + 1, 5, LANES), NEVER, np.float32)
     for i in range(m + 1):
         store(cells, 5 * LANES * i, border)
-    scores = np.empty((m + 1, LANES), np.float32)
+    scores = np.empty((m + 7, LANES), np.float32)
     best, best_i, best_j, floor = never, never, never, splat(query, 0 if local else NEVER)
     for j in range(1, len(targets)):
         here, before = j * WIDTH * LANES, (j - 1) * WIDTH * LANES
-        for i in range(1, m + 1):
-            odd = even = splat(query, 1e-30)
-            for a in range(0, 20, 2):
-                even = multiply_add(load(targets, here + a * LANES), query[i, a], even)
-                odd = multiply_add(load(targets, here + (a + 1) * LANES), query[i, a + 1], odd)
-            store(scores, i * LANES, odd + even)
-        for i in range(1, m + 1):
-            score = log2(load(scores, i * LANES)) + load(targets, here + _SHIFT * LANES)
-            for a in range(20, FEATURES):
-                score = multiply_add(load(targets, here + a * LANES), query[i, a], score)
-            store(scores, i * LANES, score)
+        _score_column(query, targets, here, scores)
         if blocked is not None:
             for i in range(1, m + 1):
                 if blocked[j - 1, i - 1]:
@@ -69,17 +84,18 @@ def _fill(query: Any, targets: Any, last: Any, local: bool, blocked: Any, trace:
         old_mm = mm = border
         old_gd = old_im = old_dg = old_mi = dg = mi = peak = peak_i = never
         for i in range(1, m + 1):
-            at, q_mm = 5 * LANES * i, query[i - 1, M_M]
+            above, row = np.uint64(i - 1), np.uint64(i)  # Unsigned, so that numba tests no index for wrapping.
+            at, q_mm = 5 * LANES * i, query[above, M_M]
             source, code = _better(floor, splat(query, START), old_mm + q_mm + t_mm, MM)
             source, code = _better(source, code, old_gd + q_mm + t_dm, GD)
-            source, code = _better(source, code, old_im + query[i - 1, I_M] + t_mm, IM)
-            source, code = _better(source, code, old_dg + query[i - 1, D_M] + t_mm, DG)
+            source, code = _better(source, code, old_im + query[above, I_M] + t_mm, IM)
+            source, code = _better(source, code, old_dg + query[above, D_M] + t_mm, DG)
             source, code = _better(source, code, old_mi + q_mm + t_im, MI)
             old_mm, old_gd, old_im = load(cells, at), load(cells, at + LANES), load(cells, at + 2 * LANES)
             old_dg, old_mi = load(cells, at + 3 * LANES), load(cells, at + 4 * LANES)
             gd, code = _gap(old_mm + t_md, old_gd + t_dd, code, 8)
-            im, code = _gap(old_mm + query[i, M_I], old_im + query[i, I_I], code, 16)
-            dg, code = _gap(mm + query[i - 1, M_D], dg + query[i - 1, D_D], code, 32)
+            im, code = _gap(old_mm + query[row, M_I], old_im + query[row, I_I], code, 16)
+            dg, code = _gap(mm + query[above, M_D], dg + query[above, D_D], code, 32)
             mi, code = _gap(mm + (t_mi + q_mm), mi + (t_ii + q_mm), code, 64)
             mm = source + load(scores, i * LANES)
             store(cells, at, mm)

@@ -203,6 +203,18 @@ def exponent(_: Any, value: Any) -> Any:
     return _lanewise(operation, value)
 
 
+@intrinsic
+def mantissa(_: Any, value: Any) -> Any:
+    """value / 2 ** exponent(value), from 1 up to 2."""
+
+    def operation(builder: Any, vector: Vector, x: Any) -> Any:
+        integers, bits, bias = _layout(vector)
+        fraction = builder.and_(builder.bitcast(x, integers), integers([(1 << bits) - 1] * vector.lanes))
+        return builder.bitcast(builder.or_(fraction, integers([bias << bits] * vector.lanes)), vector.llvm)
+
+    return _lanewise(operation, value)
+
+
 @intrinsic(prefer_literal=True)
 def shift(_: Any, value: Any, count: Any, fill: Any) -> Any:
     """Move each lane up by the constant `count`, with `fill` coming in."""
