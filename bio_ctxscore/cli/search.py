@@ -15,7 +15,7 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--max-hits", type=int, metavar="N", help="report at most this many hits a query")
     parser.add_argument("--database-size", type=float, metavar="N", help="the number of targets that E-values assume")
     parser.add_argument("--iterations", type=int, metavar="N", help="rounds that add hits to the query (default 1)")
-    parser.add_argument("--inclusion-evalue", type=float, metavar="E", help="add hits up to this (default 0.001)")
+    parser.add_argument("--inclusion-evalue", type=float, metavar="E", help="add hits up to this (default 0.01)")
     parser.add_argument("--save-alignment", metavar="PATH", help="an A3M file for one query, or a folder/ for several")
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
     parser.add_argument(

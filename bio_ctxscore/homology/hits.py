@@ -37,7 +37,7 @@ class ModelDetails(NamedTuple):
     target_neff: float
 
 
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(slots=True, repr=False, unsafe_hash=True)  # Not frozen, which would triple the time to make one.
 class Hit:
     """The best local alignment of a query with one target. Spans are zero-based and half-open.
 
@@ -70,7 +70,7 @@ class Hit:
         details: ModelDetails | None = None,
     ) -> Self:
         """`log_count` is ln of the alignments this good expected by chance in the pair, and `size` counts targets."""
-        counts: tuple[int, int, int, int] = path_counts(corners, encode(target.letters), encode(query.letters))
+        counts: tuple[int, int, int, int] = path_counts(corners, target.letters.encode(), query.letters.encode())
         bits = (math.log(len(query.letters) * len(target.letters)) - log_count) / math.log(2)
         log_p = log_pvalue(log_count)
         return cls(query, target, index, bits, size * math.exp(log_p), log_p, *counts, corners.T, details)

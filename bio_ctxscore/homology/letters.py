@@ -6,7 +6,7 @@ import numpy as np
 
 from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
 from bio_ctxscore.homology.lanes import Lanes, byte_profile
-from bio_ctxscore.homology.shards import Shard
+from bio_ctxscore.homology.shards import Shard, offsets_of
 from bio_ctxscore.kernels.repeats import repeat_bits
 from bio_ctxscore.kernels.scan import SATURATED
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Targets
@@ -76,9 +76,10 @@ class LetterQuery:
 
     def paths(self, shard: SequenceShard, chosen: Integers) -> tuple[list[Integers], Floats]:
         """Return the chosen targets' paths, and the bits of each that repeats or biased composition explain."""
-        paths = self._query.local_paths(shard.targets, chosen)
-        explained = [repeat_bits(self.odds, shard.codes_of(k), path) for k, path in zip(chosen, paths, strict=True)]
-        return paths, _repeat_penalty(np.array(explained))
+        if not (paths := self._query.local_paths(shard.targets, chosen)):
+            return [], np.zeros(0)
+        explained = repeat_bits(self.odds, shard.codes, shard.offsets, chosen, np.concatenate(paths), offsets_of(paths))
+        return paths, _repeat_penalty(explained)
 
 
 def _repeat_penalty(bits: Floats) -> Floats:

@@ -100,7 +100,7 @@ def search(
     scorer: Any = None,
     evalue: float = 10.0,
     iterations: int = 1,
-    inclusion_evalue: float = 1e-3,
+    inclusion_evalue: float = 0.01,
     max_hits: int | None = None,
     database_size: float | None = None,
     prefilter: bool | None = None,

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bio_ctxscore.alphabet import Codes, decode, encode
+from bio_ctxscore.alphabet import decode, encode
 from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import SequenceRecord
 
@@ -48,11 +48,13 @@ class Shard:
         self.arrays, self.first = arrays, first
         self.codes, self.offsets = arrays["codes"], arrays["offsets"]
         self.lengths = np.diff(self.offsets)
-
-    def codes_of(self, k: int) -> Codes:
-        return self.codes[self.offsets[k] : self.offsets[k + 1]]
+        self._records: dict[int, SequenceRecord] = {}
 
     def record(self, k: int) -> SequenceRecord:
-        start, stop = self.arrays["header_offsets"][k : k + 2]
-        name, _, description = self.arrays["headers"][start:stop].tobytes().decode().partition(" ")
-        return SequenceRecord(name, description, decode(self.codes_of(k)))
+        if k not in self._records:
+            start, stop = self.arrays["header_offsets"][k : k + 2]
+            name, _, description = self.arrays["headers"][start:stop].tobytes().decode().partition(" ")
+            self._records[k] = SequenceRecord(
+                name, description, decode(self.codes[self.offsets[k] : self.offsets[k + 1]])
+            )
+        return self._records[k]

@@ -55,8 +55,10 @@ class Gumbel(NamedTuple):
     slope: Floats
 
     def log_counts(self, bits: Floats, lengths: Integers) -> Floats:
-        logs = np.log(lengths)
-        return np.interp(logs, LOG_LENGTHS, self.intercept) - np.interp(logs, LOG_LENGTHS, self.slope) * bits
+        steps = np.log(lengths) / LOG_LENGTHS[1]
+        below = steps.astype(np.intp)
+        intercept, slope = (table[below] + np.diff(table)[below] * (steps - below) for table in self)
+        return intercept - slope * bits
 
 
 class NullModel(NamedTuple):
