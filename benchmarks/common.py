@@ -9,10 +9,12 @@ import subprocess
 import sys
 import tarfile
 import time
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import numpy as np
 
@@ -151,6 +153,32 @@ def swissprot():
     return path
 
 
+def diverse_swissprot(residues):
+    """FASTA of one protein from each of Swiss-Prot's largest clusters, none close to a validation or test domain."""
+    path, scratch = WORK / "diverse.fa", WORK / "clustering"
+    if not path.exists():
+        scratch.mkdir(exist_ok=True)
+        options = "--min-seq-id", 0.4, "-c", 0.7, "--kmer-per-seq", 40, "--threads", 1
+        run("mmseqs", "easy-linclust", swissprot(), scratch / "all", scratch / "tmp", *options)
+        sizes = Counter(line.split()[0] for line in (scratch / "all_cluster.tsv").read_text().splitlines())
+        rng, pieces = np.random.default_rng(0), []
+        for record in read_fasta(swissprot()):
+            if record.id in sizes and len(record.letters) >= 40:
+                start = rng.integers(max(len(record.letters) - 400, 0) + 1)  # Attention's cost grows with length.
+                pieces.append((-sizes[record.id], rng.random(), record._replace(letters=record.letters[start:][:400])))
+        chosen = [record for *_, record in sorted(pieces)][:150_000]
+        held_out = write_fasta(scratch / "held_out.fa", records("scop/validation40.fa") + records("scop/test40.fa"))
+        options = "-s", 2, "--min-seq-id", 0.5, "--alignment-mode", 3, "--threads", 1
+        close = scratch / "close.tsv"
+        run("mmseqs", "easy-search", write_fasta(scratch / "chosen.fa", chosen), held_out, close, scratch, *options)
+        banned = {query for query, _, _ in tabular_hits(close)}
+        write_fasta(scratch / "kept.fa", (record for record in chosen if record.id not in banned)).rename(path)
+        shutil.rmtree(scratch)
+    kept = records(path)
+    count = np.searchsorted(np.cumsum([len(record.letters) for record in kept]), residues)
+    return write_fasta(WORK / f"diverse_{residues}.fa", kept[:count])
+
+
 def homstrad(which="all"):
     """A folder of HOMSTRAD's alignments: 'all', 'test', or 'other' for those outside the test folds."""
     folder, test = WORK / f"homstrad_{which}", {record.id for record in records("homstrad/test_families.fa")}
@@ -183,6 +211,55 @@ def threading_queries():
         annotated = {line.split("\t")[0] for line in file}
     names = {row["query"] for path in tables for row in pairs(path) if row["target"] in annotated or "homstrad" in path}
     return write_fasta(WORK / "threading_queries.fa", [protein for protein in proteins if protein.id in names])
+
+
+def _share_of(part, share):
+    """Domains that hold about this share of the part's residues: short ones in reference pairs, from every fold."""
+    domains = records(f"scop/{part}.fa")
+    if share == 1:
+        return domains
+    paired = Counter(row[side] for row in pairs(f"scop/{part[:-2]}_pairs.tsv") for side in ("target", "query"))
+    ranked, taken = [], Counter()
+    for domain in sorted(domains, key=lambda domain: -paired[domain.id] / len(domain.letters)):
+        taken[fold := domain.description.rsplit(".", 2)[0]] += 1
+        ranked.append((len(domain.letters) * (taken[fold] + 8) / (0.3 + min(paired[domain.id], 3)), domain))
+    ranked = [domain for _, domain in sorted(ranked)]
+    sizes = np.cumsum([len(domain.letters) for domain in ranked])
+    return ranked[: np.searchsorted(sizes, share * sizes[-1])]
+
+
+def scop_share(part, share):
+    return write_fasta(WORK / f"{part}_{share}.fa", _share_of(part, share))
+
+
+def _rows_within(path, lines, columns, share):
+    names = {domain.id for domain in _share_of("train40", share)}
+    header, *rows = lines
+    path.write_text("".join([header, *(line for line in rows if names.issuperset(line.split("\t")[:columns]))]))
+    return path
+
+
+def structure_share(share):
+    with gzip.open(DATA / "scop/structure.tsv.gz", "rt") as lines:
+        return _rows_within(WORK / f"structure_{share}.tsv", lines, 1, share)
+
+
+def pairs_share(share):
+    with open(DATA / "scop/train_pairs.tsv") as lines:
+        return _rows_within(WORK / f"pairs_{share}.tsv", lines, 2, share)
+
+
+def profile_proteins(columns):
+    """FASTA of the proteins whose profiles train the heads on ESM-2, which therefore cost nothing more to embed."""
+    from bio_ctxscore.training.columns import read_training_profiles
+    from bio_ctxscore.training.neural import deepest
+
+    profiles = deepest(read_training_profiles(DATA / "profiles/train.npz"), columns)
+    return write_fasta(WORK / "profiled.fa", [SequenceRecord(str(k), "", p.letters) for k, p in enumerate(profiles)])
+
+
+def whole_proteins(count):
+    return write_fasta(WORK / "whole.fa", sample(records(diverse_swissprot(10**9)), count))
 
 
 def run_sections(*sections):

@@ -11,7 +11,6 @@ from common import (
     best_time,
     heading,
     homstrad,
-    judge_search,
     records,
     relation,
     row,
@@ -54,15 +53,6 @@ def true_at_false(models, families, domains, limits=(10, 100)):
                     if relation(classes[hits.query.name], classes[hit.name]) is not None)  # fmt: skip
     true = np.array([entry[1] for entry in ranked], bool)
     return [int(true[np.cumsum(~true) <= limit].sum()) for limit in limits]
-
-
-def phmmer():
-    domains = records("scop/test20.fa")
-    heading("phmmer on test20", "tp@1%", "tp@10%", "roc5")
-    for name, builder in ("stock", Builder(AMINO)), ("ContextBuilder", ContextBuilder(AMINO)):
-        results = pyhmmer.phmmer(digital(domains), digital(domains), builder=builder, cpus=1, E=100)
-        figures = judge_search(domains, [(hits.query.name, hit.name, hit.evalue) for hits in results for hit in hits])
-        row(name, figures["tp@1%"], figures["tp@10%"], figures["roc5"])
 
 
 def build_msa():
@@ -158,4 +148,4 @@ def profile_time():
 
 
 if __name__ == "__main__":
-    run_sections(phmmer, build_msa, evalues, build_time, profile_time)
+    run_sections(build_msa, evalues, build_time, profile_time)

@@ -1,9 +1,8 @@
-"""Sensitivity and E-values of sequence search, beside blastp and phmmer."""
+"""Sensitivity and E-values of sequence search, beside blastp."""
 
 import numpy as np
 from common import (
     DATA,
-    PUBLISHED_CRF,
     UNIPROT,
     WORK,
     blast_database,
@@ -36,18 +35,12 @@ def blastp(queries, targets, evalue):
     return tabular_hits(WORK / "blastp.tsv")
 
 
-def scop():
-    """test40 against itself. Sensitivity is on its test20 subset."""
-    path = DATA / "scop/test40.fa"
+def peer():
+    """blastp on test20 against itself, for comparison with `scorers`."""
+    path = DATA / "scop/test20.fa"
     heading("method", "tp@1%", "tp@10%", "roc5", "false hits a query at E <= 0.01", "0.1", "1")
-    for name in "blastp", "blosum62", "library", "crf", PUBLISHED_CRF:
-        hits = blastp(path, path, 100) if name == "blastp" else triples(search(path, path, scorer=name, evalue=100))
-        remote, everything = (judge_search(records(f"scop/test{cut}.fa"), hits) for cut in (20, 40))
-        row(
-            name,
-            *(remote[key] for key in ("tp@1%", "tp@10%", "roc5")),
-            *(everything[f"fp@{e}"] for e in (0.01, 0.1, 1)),
-        )
+    figures = judge_search(records(path), blastp(path, path, 60))
+    row("blastp", *(figures[key] for key in ("tp@1%", "tp@10%", "roc5", "fp@0.01", "fp@0.1", "fp@1")))
 
 
 def _lowest_complexity(record):
@@ -78,4 +71,4 @@ def biased():
 
 
 if __name__ == "__main__":
-    run_sections(scop, biased)
+    run_sections(peer, biased)

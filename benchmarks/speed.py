@@ -1,6 +1,7 @@
-"""Speed of the scan, prediction, search, aligner and start-up, beside each peer on one thread."""
+"""Speed of the scans, prediction, search, aligner and start-up, beside each peer on one thread."""
 
 import sys
+from functools import partial
 
 import parasail
 import pyopal
@@ -19,12 +20,14 @@ from common import (
     run,
     run_sections,
     sample,
+    timed,
     write_fasta,
 )
 
 from bio_ctxscore import ContextAligner, load_provider, load_scorer
 from bio_ctxscore.homology.letters import LetterQuery, SequenceShard
 from bio_ctxscore.homology.shards import sequence_arrays
+from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
 from bio_ctxscore.kernels.host import INSTRUCTION_SET
 
 PROTEINS = [record for record in records(UNIPROT / "DB.fasta.gz") if not set(record.letters) & set("UOJ")]
@@ -50,6 +53,33 @@ def scan():
         row(name, ours, second, ours / second, third, ours / third)
 
 
+def vector_scan():
+    """Two-sided scores of prepared targets: all components, and the rough pass over the leading ones."""
+    heading("two-sided scan, GCUPS", "exact", "rough pass", "pyopal with BLOSUM62", "exact / pyopal", "rough / pyopal")
+    scorer, opal = load_scorer("context").local, pyopal.Aligner("BLOSUM62", gap_open=12, gap_extend=1)
+    for name, proteins in ("test40", records("scop/test40.fa")), ("UniProt", PROTEINS[:2000]):
+        letters, queries = [each.letters for each in proteins], [each.letters for each in sample(proteins, 12)]
+        cells, database = sum(map(len, letters)) * sum(map(len, queries)) / 1e9, pyopal.Database(letters)
+        targets = VectorTargets.of(scorer.steps(letters))
+        prepared = [VectorQuery(steps * scorer.head.signs, -10, -1) for steps in scorer.steps(queries)]
+        jobs = [
+            (lambda q: q.scores(targets), prepared),  # noqa: B023
+            (lambda q: q.rough_scores(targets), prepared),  # noqa: B023
+            (lambda q: opal.align(q, database, mode="score", algorithm="sw"), queries),  # noqa: B023
+        ]
+        exact, rough, theirs = (cells / best_time(lambda job=job: list(map(*job)), 3) for job in jobs)
+        row(name, exact, rough, theirs, exact / theirs, rough / theirs)
+
+
+def networks():
+    """Vectors of proteins that were not seen before, on one core."""
+    heading("scorer", "residues a second")
+    for name, count in ("context", 300), ("esm2-8m", 20), ("esm2", 8):
+        scorer, letters = load_scorer(name).local, [each.letters for each in sample(PROTEINS, count + 1)]
+        scorer.steps(letters[:1])
+        row(name, round(sum(map(len, letters[1:])) / timed(partial(scorer.steps, letters[1:]))[0]))
+
+
 def prediction():
     heading("prediction, residues a second", "ours", "hhmake", "ratio")
     provider = load_provider(PUBLISHED_CRF)
@@ -63,7 +93,7 @@ def prediction():
 
 
 def whole_search():
-    heading("whole process, E <= 10", "threads", "ours, s", "blastp, s", "ratio")
+    heading("whole process, E <= 10", "threads", "blastp, s", "crf", "ratio", "context", "ratio")
     test40, uniprot = DATA / "scop/test40.fa", write_fasta(WORK / "uniprot.fa", PROTEINS)
     few = write_fasta(WORK / "few.fa", sample(records(UNIPROT / "QUERY.fasta.gz"), 50))
     run(*CTXSCORE, "search", few, few)
@@ -72,10 +102,11 @@ def whole_search():
         ("50 against 20,000 UniProt", few, uniprot),
     ):
         for threads in 1, 2:
-            ours = run(*CTXSCORE, "search", queries, targets, "--scorer", "crf", "--threads", threads)
+            command = *CTXSCORE, "search", queries, targets, "--threads", threads, "--scorer"
+            crf, context = run(*command, "crf"), run(*command, "context")
             options = "-outfmt", 6, "-num_threads", threads, "-mt_mode", int(threads > 1 and queries == test40)
             theirs = run("blastp", "-query", queries, "-db", blast_database(targets), *options)
-            row(name, threads, ours, theirs, theirs / ours)
+            row(name, threads, theirs, crf, theirs / crf, context, theirs / context)
 
 
 def aligner():
@@ -102,4 +133,4 @@ def start_up():
 
 
 if __name__ == "__main__":
-    run_sections(scan, prediction, whole_search, aligner, start_up)
+    run_sections(scan, vector_scan, networks, prediction, whole_search, aligner, start_up)

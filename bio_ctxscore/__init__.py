@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from bio_ctxscore.context.structure_prediction import predict_structure
     from bio_ctxscore.hmm.comparison import HMMScorer
     from bio_ctxscore.hmm.model import ProfileHMM, read_hmms
-    from bio_ctxscore.homology.database import index
     from bio_ctxscore.homology.hits import Hit, Hits
+    from bio_ctxscore.homology.indexing import index
     from bio_ctxscore.homology.searching import search
     from bio_ctxscore.plugins.biopython import ContextAligner
     from bio_ctxscore.plugins.pyhmmer import ContextBuilder, add_context_pseudocounts
     from bio_ctxscore.profiles import Profile
-    from bio_ctxscore.scoring.scorers import ProfileScorer, load_scorer
+    from bio_ctxscore.scoring.one_sided import ProfileScorer
+    from bio_ctxscore.scoring.scorers import load_scorer
     from bio_ctxscore.structure import Template
 
 __version__ = "0.1.0"
@@ -51,7 +52,7 @@ _HOMES = {
     "Hit": "homology.hits",
     "Hits": "homology.hits",
     "Profile": "profiles",
-    "ProfileScorer": "scoring.scorers",
+    "ProfileScorer": "scoring.one_sided",
     "load_provider": "context.providers",
     "load_scorer": "scoring.scorers",
     "predict_structure": "context.structure_prediction",
@@ -59,7 +60,7 @@ _HOMES = {
     "HMMScorer": "hmm.comparison",
     "ProfileHMM": "hmm.model",
     "read_hmms": "hmm.model",
-    "index": "homology.database",
+    "index": "homology.indexing",
     "search": "homology.searching",
 }
 

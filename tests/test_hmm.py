@@ -178,10 +178,21 @@ def test_an_index_of_sequences_and_damaged_ones(tmp_path):
     assert list(search(QUERY, path)) == list(search(QUERY, PROTEINS))
     whole = path.read_bytes()
     damage = {"truncated": whole[:-9], "damaged": whole[:9000] + b"\xff" * 9 + whole[9009:]}
-    for words, data in (damage | {"newer": whole.replace(b'"format_version": 1', b'"format_version": 9')}).items():
+    for words, data in (damage | {"newer": whole.replace(b'"format_version": 2', b'"format_version": 9')}).items():
         path.write_bytes(data)
         with pytest.raises(InputError, match=words):
             list(search(QUERY, path))
+
+
+def test_a_large_hhsuite_database_is_read_only_where_the_prefilter_passes(folder, tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("bio_ctxscore.homology.hhsuite_search._PASSES", 2)
+    for k in range(60):
+        (folder / f"other{k}.a3m").write_text(f">ss_pred\n{'C' * 50}\n>other{k}\n{random_protein(rng, 50)}\n")
+    program("ffindex_build", "-s", tmp_path / "pdb_a3m.ffdata", tmp_path / "pdb_a3m.ffindex", f"{folder}/")
+    everything, seen, prepare = list(search(QUERY, tmp_path / "pdb", evalue=1e-3)), [], HMMScorer.prepare
+    monkeypatch.setattr(HMMScorer, "prepare", lambda own, model: seen.append(model) or prepare(own, model))
+    assert list(search(QUERY, tmp_path / "pdb", evalue=1e-3, prefilter=True)) == everything
+    assert 0 < len(everything[0]) < len(seen) < 20
 
 
 def test_hhsuite_databases_are_read(folder, tmp_path):

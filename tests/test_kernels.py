@@ -1,15 +1,20 @@
 """Enumeration checks the readable recurrence, which checks the kernels. Also run on each instruction set."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import Problem, every_path, pairs_of, path_of
 
 from bio_ctxscore.context.mixture import COUNTS_OF_CODE, StateMixture, softmax
-from bio_ctxscore.homology.lanes import Lanes, byte_profile
+from bio_ctxscore.homology.lanes import Lanes, VectorLanes, byte_profile
+from bio_ctxscore.homology.vectors import ROUGH_WIDTH, VectorTargets
+from bio_ctxscore.kernels import dot_scan, transformer, ungapped
 from bio_ctxscore.kernels.scan import SATURATED
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.sides import Side
+from bio_ctxscore.scoring.two_sided import WIDTH
 
 FORMS = ["letters", "vectors"]
 
@@ -90,3 +95,44 @@ def test_mixture_equals_the_equations(rng, states):
     emissions, windows = softmax(rng.normal(size=(states, 20))), rng.integers(22, size=(41, 5)).astype(np.uint8)
     expected = softmax(bias + np.einsum("pja,jak->pk", COUNTS_OF_CODE[windows], weights)) @ emissions
     assert_allclose(StateMixture(bias, weights, emissions).predict_windows(windows), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("width", [ROUGH_WIDTH, WIDTH])
+@pytest.mark.parametrize("length", [1, 2, 37, 200])
+def test_dot_scan_equals_the_pair_kernel_until_it_saturates(rng, length, width):
+    steps = rng.integers(-25, 26, (length, WIDTH)).astype(np.int8)
+    steps[0, :2] = dot_scan.LARGEST, -dot_scan.LARGEST
+    parts = [rng.integers(-9, 10, (n, WIDTH)).astype(np.int8) for n in rng.integers(1, 90, 100)]
+    targets, members = VectorTargets.of([*parts, steps[:80]]), np.arange(1, 101)
+    query = Query(Side("A" * length, steps[:, :width]), Gaps.with_free_ends(-2500, -300))
+    exact = np.array([query.score(Target(Side("A" * len(t), t[:, :width])), True) for t in [*parts[1:], steps[:80]]])
+    found = VectorLanes.pack(targets.vectors, targets.offsets, members, width).scan(steps, 2500, 300)
+    assert_array_equal(found, np.minimum(exact, dot_scan.SATURATED))
+    assert (exact.max() > dot_scan.SATURATED) == (length > 2)
+
+
+@pytest.mark.parametrize("length", [1, 30, 124, 125, 700])
+def test_ungapped_scan_finds_the_best_stretch_that_ends_on_an_even_residue(rng, length):
+    steps = rng.integers(-9, 7, (length, 27))
+    targets = [rng.integers(27, size=n).astype(np.uint8) for n in rng.integers(1, 150, 20)]
+    targets += [steps.argmax(axis=1).astype(np.uint8)[start:][:30] for start in rng.integers(length, size=5)]
+    expected = []
+    for target in targets:
+        best, running = 0, np.zeros(length)
+        for j, code in enumerate(target[: len(target) // 4 * 4]):
+            running = np.maximum(np.append(0, running[:-1]) + steps[:, code], 0)
+            best = max(best, running.max() * (j % 2))
+        expected.append(best)
+    table, offsets = ungapped.spread(byte_profile(steps)), np.cumsum([0, *map(len, targets)])
+    assert ungapped.ungapped_scores(table, np.concatenate(targets), offsets).tolist() == expected
+
+
+def test_attention_and_gelu_equal_their_equations(rng):
+    projected, lengths = rng.normal(0, 2, (2, 75, 3, 3, 8)).astype(np.float32), np.array([75, 6])
+    transformer.attend(projected, lengths, attended := np.zeros((2, 75, 3, 8), np.float32))
+    for own, found, length in zip(projected, attended, lengths, strict=True):
+        queries, keys, values = own[:length].transpose(1, 2, 0, 3)
+        assert_allclose(found[:length].swapaxes(0, 1), softmax(queries @ keys.mT / 8**0.5) @ values, atol=1e-4)
+    points = np.linspace(-12, 12, 160, dtype=np.float32)
+    transformer.gelu(values := points.copy())
+    assert_allclose(values, [x * NormalDist().cdf(x) for x in points], atol=5e-5)

@@ -8,7 +8,6 @@ from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, fasta, mutated, random_p
 
 from bio_ctxscore import InputError, InputWarning, ProfileScorer, SettingError, search
 from bio_ctxscore.formats.a3m import a3m_rows
-from bio_ctxscore.homology import database
 from bio_ctxscore.homology.sequence_search import SequenceComparison
 
 FILES = EXAMPLES / "query.fa", EXAMPLES / "proteins.fa"
@@ -30,7 +29,6 @@ def test_a_pvalue_depends_on_the_pair_alone(monkeypatch):
         assert (alone.log_pvalue, alone.bits, alone.query_span) == (hit.log_pvalue, hit.bits, hit.query_span)
         assert hit.evalue == pytest.approx(alone.evalue * len(PROTEINS))
     monkeypatch.setattr(SequenceComparison, "shard_residues", 1500)
-    monkeypatch.setattr(database, "_SPOOL_BYTES", 1000)
     assert list(search(iter(queries), iter(PROTEINS), evalue=1e9, threads=3)) == together
 
 

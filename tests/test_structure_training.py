@@ -38,11 +38,11 @@ def score_of(problem, weights, case, corners):
 
 
 @pytest.mark.parametrize("mode", ["local", "global"])
-@pytest.mark.parametrize("name", FEATURE_SETS)
+@pytest.mark.parametrize("name", FEATURE_SETS[:-1])  # The last differs in its provider alone.
 def test_weights_times_features_is_the_alignments_score(rng, name, mode):
     problem = AlignmentProblem(feature_set(name))
     weights = random_weights(rng, problem, 0.2)
-    if name == "context":  # The scorer keeps a limited rank.
+    if name in ("context", "vectors"):  # The scorer keeps a limited rank.
         rows, columns = problem.features.shape
         weights[: rows * columns] = (rng.normal(0, 0.1, (rows, 9)) @ rng.normal(size=(9, columns))).ravel()
     for _ in range(4):
@@ -106,12 +106,12 @@ def test_references_from_alignments_and_bad_cigars():
 
 def test_the_networks_gradient_equals_finite_differences(rng):
     layers = [rng.normal(0, 0.4, shape).astype(np.float32) for shape in ((10, 6), (19, 6), (19, 6), (7, 5))]
-    examples = [Example(rng.normal(size=(n, 3)), rng.random((n, 5)), rng.normal(size=(n, 5))) for n in (9, 2)]
+    examples = [Example(rng.normal(size=(n, 3)), *rng.random((3, n, 5))) for n in (9, 2)]
     groups = slice(0, 2), slice(2, 5)
 
     def likelihood(values):
-        outputs = [(Network(values, 1, (1, 3)).forward(x) + offsets, counts) for x, counts, offsets in examples]
-        return sum((counts[:, g] * np.log(softmax(logits[:, g]))).sum() for logits, counts in outputs for g in groups)
+        outputs = [(Network(values, 1, (1, 3)).forward(x) + offsets, n, kept) for x, n, offsets, kept in examples]
+        return sum((n[:, g] * np.log(softmax(z[:, g]) + kept[:, g])).sum() for z, n, kept in outputs for g in groups)
 
     for k, gradient in enumerate(likelihood_gradient(Network(layers, 1, (1, 3)), examples, groups)):
         step = rng.normal(0, 2e-4, gradient.shape)

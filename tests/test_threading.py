@@ -59,7 +59,7 @@ def test_a_template_means_threading(mode):
     assert (
         alignment.score
         != aligner.score(TEMPLATE.letters, RELATIVE)
-        == ContextAligner(mode=mode, scorer="crf").score(TEMPLATE, RELATIVE)
+        == ContextAligner(mode=mode, scorer="context").score(TEMPLATE, RELATIVE)
     )
     assert {(15, 15), (60, 57)} <= set(map(tuple, alignment.indices.T.tolist()))
     assert aligner.posteriors(TEMPLATE, RELATIVE)[60].argmax() == 57

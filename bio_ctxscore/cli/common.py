@@ -31,11 +31,34 @@ def add_admixture(parser: Any) -> None:
 
 def add_scoring(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("scoring")
-    group.add_argument("--scorer", metavar="NAME", help="context, crf, library, threading, a matrix or a model file")
+    group.add_argument("--scorer", metavar="NAME", help="context, esm2, crf, threading, a matrix, or a model file")
     add_admixture(group)
     group.add_argument("--offset", type=float, metavar="BITS", help="added to the score of every pair")
     group.add_argument("--open-gap-score", type=float, metavar="SCORE", help="of a gap's first residue, such as -11")
     group.add_argument("--extend-gap-score", type=float, metavar="SCORE", help="of each later one, such as -1")
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to share the shards among")
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Any]:
+    """Yield an executor on a Dask cluster, or None without an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise SettingError("--scheduler needs Dask: pip install 'bio_ctxscore[dask]'") from error
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise SettingError(f"{address}: no Dask scheduler answers there ({error}); check the address") from error
+    with client:
+        yield client.get_executor(pure=False)
 
 
 def given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -98,6 +121,6 @@ def with_progress(items: Iterable[Item], unit: str, output: str | None) -> Itera
     """Count on a terminal, unless the results go there too."""
     if not sys.stderr.isatty() or (output in (None, "-") and sys.stdout.isatty()):
         return items
-    from tqdm import tqdm
+    from bio_ctxscore.formats.progress import progress
 
-    return tqdm(items, unit=f" {unit}", leave=False, delay=1)
+    return progress(items, unit=unit)

@@ -17,11 +17,11 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--iterations", type=int, metavar="N", help="rounds that add hits to the query (default 1)")
     parser.add_argument("--inclusion-evalue", type=float, metavar="E", help="add hits up to this (default 0.01)")
     parser.add_argument("--save-alignment", metavar="PATH", help="an A3M file for one query, or a folder/ for several")
-    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    common.add_workers(parser)
     parser.add_argument(
         "--format", choices=("tabular", "text", "table", "hhr"), default="tabular", help="table and hhr are for HMM-HMM"
     )
-    parser.add_argument("--prefilter", action=BooleanOptionalAction, help="of models (default: over 5,000 of them)")
+    parser.add_argument("--prefilter", action=BooleanOptionalAction, help="default: on for over 5,000 targets")
     common.add_output(parser)
     common.add_types(parser, "query", "target")
     common.add_scoring(parser)
@@ -38,8 +38,9 @@ def run(options: Namespace) -> None:
     if saved and saved == options.output:
         raise SettingError(f"{saved}: the hits and the alignment need a file each")
     folder = common.Folder(saved) if common.names_folder(saved) else None
-    with common.open_output(options.output, *inputs) as file:
-        results = search(*inputs[:2], scorer=common.chosen_scorer(options), **common.given(options, *names.split()))
+    with common.open_output(options.output, *inputs) as file, common.cluster(options.scheduler) as executor:
+        settings = common.given(options, *names.split())
+        results = search(*inputs[:2], scorer=common.chosen_scorer(options), executor=executor, **settings)
         for number, hits in enumerate(common.with_progress(results, "queries", options.output)):
             if folder:
                 hits.save_alignment(folder.file_for(hits.query.id, ".a3m"))

@@ -1,5 +1,6 @@
 """What a provider is, and finding one by name or path."""
 
+import json
 import os
 from functools import cache, lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from bio_ctxscore.context.environment import StructureProvider
 from bio_ctxscore.context.matrices import SubstitutionMatrix, matrix_names
 from bio_ctxscore.context.mixture import CRF, ContextLibrary
 from bio_ctxscore.context.network import Network
+from bio_ctxscore.context.neural import NeuralProvider
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats import context_models
 from bio_ctxscore.formats.arrays import read_model
@@ -21,7 +23,14 @@ from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.structure.template import as_template
 
 WEIGHTS = Path(__file__).parent / "weights"
-BUNDLED = {"context": "crf", "crf": "crf", "library": "library", "structure": "structure"}
+BUNDLED = ("context", "crf", "library", "structure", "esm2", "esm2-8m", "esm2-150m")
+_HEADS_OF_MODEL = {
+    "facebook/esm2_t6_8m_ur50d": "esm2-8m",
+    "facebook/esm2_t12_35m_ur50d": "esm2",
+    "facebook/esm2_t30_150m_ur50d": "esm2-150m",
+}
+_HEADS_OF_SHAPE = {(6, 320): "esm2-8m", (12, 480): "esm2", (30, 640): "esm2-150m"}  # Layers and width.
+_NAMES: dict[int, tuple[str, Any]] = {}  # Of the bundled providers in use, which this keeps alive.
 HALF_NEFF = 12.0
 PRIOR_ADMIXTURE = 0.3  # What suits emissions that hold HMMER's prior already.
 
@@ -47,6 +56,8 @@ def read_provider(path: PathLike) -> Provider:
         return CRF(arrays["bias"], arrays["context_weights"], arrays["emission_weights"])
     if kind == "library":
         return ContextLibrary(arrays["priors"], np.square(arrays["root_probabilities"], dtype=np.float32))
+    if kind == "network":
+        return NeuralProvider.from_arrays(arrays, _bundled("crf"))
     if kind == "structure":
         return StructureProvider(Network.from_arrays(arrays), _bundled("crf"))
     raise InputError(f"{path}: the file holds a {kind}, not a context model")
@@ -54,7 +65,26 @@ def read_provider(path: PathLike) -> Provider:
 
 @cache
 def _bundled(name: str) -> Provider:
-    return read_provider(WEIGHTS / f"{name}.npz")
+    provider = read_provider(WEIGHTS / f"{name}.npz")
+    _NAMES[id(provider)] = name, provider
+    return provider
+
+
+def bundled_name(value: Any) -> str | None:
+    return _NAMES.get(id(value), (None,))[0]
+
+
+@lru_cache(maxsize=2)
+def _heads_on_folder(folder: str) -> Provider:
+    try:
+        with open(os.path.join(folder, "config.json"), "rb") as file:
+            config = json.load(file)
+        heads: Any = _bundled(_HEADS_OF_SHAPE[config["num_hidden_layers"], config["hidden_size"]])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise SettingError(
+            f"{folder}: a folder must hold ESM-2's 8M, 35M or 150M model with its config.json"
+        ) from error
+    return heads.on(folder)
 
 
 @lru_cache(maxsize=4)
@@ -73,7 +103,7 @@ def registered(group: str, name: str) -> Any:
 
 
 def load_provider(provider: Any = "context") -> Provider:
-    """Return the provider for a name, a model file's path, a Biopython matrix or a provider."""
+    """Return the provider for a name, a model file, ESM-2's folder, a Biopython matrix or a provider."""
     if is_instance(provider, "Bio.Align.substitution_matrices", "Array"):
         return SubstitutionMatrix(provider)
     if not isinstance(provider, str | os.PathLike):
@@ -81,8 +111,8 @@ def load_provider(provider: Any = "context") -> Provider:
             raise TypeError(f"expected a name, a path or an object with predict(), not {type(provider).__name__}")
         return provider
     if isinstance(provider, str):
-        if provider.lower() in BUNDLED:
-            return _bundled(BUNDLED[provider.lower()])
+        if (name := _HEADS_OF_MODEL.get(provider.lower(), provider.lower())) in BUNDLED:
+            return _bundled(name)
         if provider.upper() in matrix_names():
             return SubstitutionMatrix(provider)
         if (found := registered("providers", provider)) is not None:
@@ -92,6 +122,8 @@ def load_provider(provider: Any = "context") -> Provider:
             f"'{provider}' is neither a model file nor a known name; use {', '.join(BUNDLED)} or a matrix "
             "such as blosum62"
         )
+    if os.path.isdir(provider):
+        return _heads_on_folder(os.path.abspath(provider))
     status = os.stat(provider)
     return _from_file(os.path.abspath(provider), (status.st_ino, status.st_mtime_ns, status.st_size))
 
@@ -127,4 +159,4 @@ def counted(query: Any) -> Any:
 
 
 def default_provider(query: Any) -> Provider:
-    return _bundled(BUNDLED["context" if as_template(query) is None else "structure"])
+    return _bundled("context" if as_template(query) is None else "structure")

@@ -1,7 +1,8 @@
 """Predicted secondary structure and accessibility of a query."""
 
+import os
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from bio_ctxscore.alphabet import BACKGROUND, Floats
 from bio_ctxscore.context.mixture import softmax
 from bio_ctxscore.context.network import Network
-from bio_ctxscore.context.providers import WEIGHTS, add_pseudocounts, load_provider
-from bio_ctxscore.errors import InputError
-from bio_ctxscore.formats.arrays import read_model, write_model
+from bio_ctxscore.context.neural import BURIAL, STATES, NeuralProvider
+from bio_ctxscore.context.providers import add_pseudocounts, load_provider
+from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats.arrays import kind_of_model, read_model, write_model
 from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.structure.template import (
@@ -26,9 +28,9 @@ _CLASS_ACCESSIBILITY = np.array([0.01, 0.1, 0.22, 0.4, 0.65])  # The mean of eac
 _USUAL_CONFIDENCE = 0.8
 
 
-def context_log_odds(profile: Profile) -> Floats:
-    """Return the (length, 20) natural log odds of the bundled `crf`, which the structure models were trained on."""
-    return np.log(add_pseudocounts(profile, load_provider("crf")) / BACKGROUND + 0.02).astype(np.float32)
+def context_log_odds(profile: Profile, provider: Any = "crf") -> Floats:
+    """Return the (length, 20) natural log odds of a profile with pseudocounts."""
+    return np.log(add_pseudocounts(profile, load_provider(provider)) / BACKGROUND + 0.02).astype(np.float32)
 
 
 def predictor_inputs(profile: Profile, log_odds: Floats) -> Floats:
@@ -40,17 +42,21 @@ class Prediction:
     """A query with its predicted structure. It can stand wherever a query does.
 
     `states` is (length, 3), the probabilities of helix, strand and coil. `burial` is (length, 5), those of the
-    accessibility classes from buried to exposed. `log_odds` is the context profile that they came from.
+    accessibility classes from buried to exposed. `provider` supplies the context profile that goes with them.
     """
 
     profile: Profile
     states: Floats
     burial: Floats
-    log_odds: Floats
+    provider: Any
 
     id = property(lambda self: self.profile.id)
     description = property(lambda self: self.profile.description)
     letters = property(lambda self: self.profile.letters)
+
+    @cached_property
+    def log_odds(self) -> Floats:
+        return context_log_odds(self.profile, self.provider)
 
     @property
     def secondary_structure(self) -> str:
@@ -66,13 +72,14 @@ class Prediction:
 
 
 class StructurePredictor:
+    """A predictor that is quick to train from a few structures, because it builds on `crf`."""
+
     def __init__(self, network: Network) -> None:
         self.network = network
 
     def predict(self, profile: Profile) -> Prediction:
-        log_odds = context_log_odds(profile)
-        logits = self.network.forward(predictor_inputs(profile, log_odds))
-        return Prediction(profile, softmax(logits[:, :3]), softmax(logits[:, 3:]), log_odds)
+        logits = self.network.forward(predictor_inputs(profile, context_log_odds(profile)))
+        return Prediction(profile, softmax(logits[:, STATES]), softmax(logits[:, BURIAL]), "crf")
 
     @classmethod
     def read(cls, path: PathLike) -> Self:
@@ -85,9 +92,13 @@ class StructurePredictor:
         write_model(path, "predictor", self.network.arrays())
 
 
-@cache
-def bundled_predictor() -> StructurePredictor:
-    return StructurePredictor.read(WEIGHTS / "predictor.npz")
+def _own_prediction(profile: Profile, predictor: Any) -> Prediction:
+    if isinstance(predictor, str | os.PathLike) and kind_of_model(predictor) == "predictor":
+        return StructurePredictor.read(predictor).predict(profile)
+    if not isinstance(provider := load_provider(predictor), NeuralProvider):
+        raise SettingError(f"{predictor!r} does not predict structure; use 'context', 'esm2' or a predictor's file")
+    probabilities = provider.read(profile).probabilities
+    return Prediction(profile, probabilities[:, STATES].copy(), probabilities[:, BURIAL].copy(), provider)
 
 
 def _overridden(own: Floats, classes: Any, confidence: Any) -> Floats:
@@ -99,17 +110,18 @@ def _overridden(own: Floats, classes: Any, confidence: Any) -> Floats:
 
 
 def predict_structure(
-    query: Any, *, secondary_structure: Any = None, accessibility: Any = None, predictor: PathLike | None = None
+    query: Any, *, secondary_structure: Any = None, accessibility: Any = None, predictor: Any = None
 ) -> Prediction:
     """Predict the structure of a sequence or an alignment's first row.
 
     Your own `secondary_structure` (letters, or (length, 3) probabilities of helix, strand and coil) and
-    `accessibility` (fractions) replace ours, and so does an A3M's ss_pred. `predictor` is a model file.
+    `accessibility` (fractions) replace ours, and so does an A3M's ss_pred. `predictor` is a name, such as
+    'esm2', or a model file.
     """
     if isinstance(query, Prediction) and secondary_structure is None and accessibility is None and predictor is None:
         return query
     profile = as_profile(query)
-    own = (bundled_predictor() if predictor is None else StructurePredictor.read(predictor)).predict(profile)
+    own = _own_prediction(profile, predictor or "context")
     states, burial, place = own.states, own.burial, f"'{profile.id}'"
     confidence: Any = _USUAL_CONFIDENCE
     if secondary_structure is None and "ss_pred" in profile.annotations:
@@ -128,4 +140,4 @@ def predict_structure(
         burial = _overridden(
             burial, accessibility_classes(clean_accessibility(accessibility, len(profile), place)), 0.6
         )
-    return Prediction(profile, states, burial, own.log_odds)
+    return Prediction(profile, states, burial, own.provider)

@@ -1,8 +1,6 @@
 """Our own model files: .npz archives that carry a kind and a format version."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -19,11 +17,14 @@ class Archive(dict[str, Any]):
 
     def __init__(self, path: PathLike) -> None:
         self.path = path
-        try:
-            with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-                super().__init__(arrays)
-        except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
-            raise InputError(f"{path}: not a whole .npz archive of plain arrays ({error})") from error
+        with open(path, "rb") as file:
+            try:
+                with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+                    super().__init__(arrays)
+            except MemoryError:
+                raise
+            except Exception as error:  # Damage shows as almost any error of the zip and array readers.
+                raise InputError(f"{path}: not a whole .npz archive of plain arrays ({error})") from error
 
     def __missing__(self, name: str) -> NoReturn:
         raise InputError(f"{self.path}: the archive has no array '{name}'; is it the right file?")
@@ -35,6 +36,15 @@ def read_model(path: PathLike) -> tuple[str, Archive]:
     if arrays["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path}: format version {arrays['format_version']} is newer than ours; upgrade bio_ctxscore")
     return str(arrays["kind"]), arrays
+
+
+def as_group(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    """Name one part's arrays, so that they can share a file with others."""
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def named_group(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def kind_of_model(path: PathLike) -> str | None:

@@ -1,95 +1,204 @@
-"""A database file: shards of named arrays, then a JSON table of contents, its length and a closing mark."""
+"""A database file: shards of named arrays, then a JSON table of contents, its length and a closing mark.
+
+Version 2 starts each array on a multiple of 64 bytes, so that it can be used where it is mapped.
+"""
 
 import json
 import math
+import mmap
 import os
-import threading
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from filelock import FileLock, Timeout
+from zlib_ng import zlib_ng
 
-from bio_ctxscore.errors import InputError
+from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats.files import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAGIC = b"CTXSCORE-DATABASE\n"
 Arrays = Mapping[str, Any]
+Contents = dict[str, Any]  # Of one shard: each array's type, shape, position and checksum.
+_ALIGNMENT = 64
+_TRAILER = 8 + len(MAGIC)
 
 
-def write_database(file: IO[bytes], shards: Iterable[Arrays], facts: dict[str, Any]) -> None:
-    """`facts` is read after the last shard, so the shards' source may still add to it."""
-    position, contents = file.write(MAGIC), []
-    for shard in shards:
-        entry = {}
-        for name, array in shard.items():
-            entry[name] = array.dtype.str, array.shape, position, zlib.crc32(data := array.tobytes())
-            position += file.write(data)
-        contents.append(entry)
-    footer = json.dumps({"format_version": FORMAT_VERSION, "facts": facts, "shards": contents}).encode()
-    file.write(footer + len(footer).to_bytes(8, "little") + MAGIC)
+def _damaged(place: str) -> InputError:
+    return InputError(f"{place}: the database is truncated or damaged; run 'ctxscore index' again")
 
 
-class DatabaseReader:
-    """Reads one shard at a time, from any thread."""
+class StoredShard(Mapping[str, Any]):
+    """Maps each array when it is first asked for. `checked` holds the positions whose checksums were seen to fit."""
 
-    def __init__(self, file: IO[bytes], place: str) -> None:
-        self.file, self.place, self._lock = file, place, threading.Lock()
-        self._end = file.seek(0, 2) - len(MAGIC) - 8
-        try:
-            trailer = self._read(self._end, len(MAGIC) + 8)
-            if trailer[8:] != MAGIC:
-                raise self._damaged()
-            size = int.from_bytes(trailer[:8], "little")
-            footer = json.loads(self._read(self._end - size, size))
-            version, self.facts, self._shards = footer["format_version"], footer["facts"], footer["shards"]
-        except (ValueError, KeyError, TypeError) as error:
-            raise self._damaged() from error
-        if version > FORMAT_VERSION:
-            raise InputError(f"{place}: format version {version} is newer than ours; upgrade bio_ctxscore")
+    def __init__(self, file: IO[bytes], place: str, contents: Contents, checked: set[int]) -> None:
+        self.file, self.place, self.contents, self.checked, self.loaded = (
+            file,
+            place,
+            contents,
+            checked,
+            dict[str, Any](),
+        )
 
-    def _damaged(self) -> InputError:
-        return InputError(f"{self.place}: the database is truncated or damaged; run 'ctxscore index' again")
-
-    def _read(self, position: int, size: int) -> bytearray:
-        if not 0 <= position <= position + size <= self._end + len(MAGIC) + 8:
-            raise self._damaged()
-        data = bytearray(size)
-        with self._lock:
-            self.file.seek(position)
-            if self.file.readinto(data) != size:  # type: ignore[attr-defined]
-                raise self._damaged()
-        return data
-
-    def __len__(self) -> int:
-        return len(self._shards)
-
-    def __getitem__(self, number: int) -> Arrays:
-        return _Shard(self._shards[number], self._array)
-
-    def _array(self, kind: str, shape: list[int], position: int, checksum: int) -> Any:
-        data = self._read(position, math.prod(shape) * np.dtype(kind).itemsize)
-        if zlib.crc32(data) != checksum:
-            raise self._damaged()
-        return np.frombuffer(data, kind).reshape(shape)
-
-
-class _Shard(Mapping[str, Any]):
-    """Reads each array when it is first asked for."""
-
-    def __init__(self, entries: dict[str, Any], read: Callable[..., Any]) -> None:
-        self.entries, self.read, self.loaded = entries, read, dict[str, Any]()
+    def _map(self, kind: str, shape: list[int], position: int, checksum: int) -> Any:
+        size, skipped = math.prod(shape) * np.dtype(kind).itemsize, position % mmap.ALLOCATIONGRANULARITY
+        if not size:
+            return np.zeros(shape, kind)
+        # A private mapping is writable, which spares the kernels a second compilation for read-only arrays.
+        mapped = mmap.mmap(self.file.fileno(), skipped + size, access=mmap.ACCESS_COPY, offset=position - skipped)
+        data = np.frombuffer(mapped, np.uint8, offset=skipped)
+        if position not in self.checked and zlib_ng.crc32(data.data) != checksum:
+            raise _damaged(self.place)
+        self.checked.add(position)
+        return np.require(data.view(kind).reshape(shape), requirements="A")
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.loaded:
-            self.loaded[name] = self.read(*self.entries[name])
+            try:
+                self.loaded[name] = self._map(*self.contents[name])
+            except (ValueError, TypeError, OverflowError) as error:
+                raise _damaged(self.place) from error
         return self.loaded[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.contents
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self.entries)
+        return iter(self.contents)
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return len(self.contents)
+
+
+class DatabaseReader:
+    """Gives one shard at a time, to any thread."""
+
+    def __init__(self, file: IO[bytes], place: str) -> None:
+        self.file, self.place, self._checked = file, place, set[int]()
+        try:
+            end = file.seek(0, os.SEEK_END) - _TRAILER
+            file.seek(max(end, 0))
+            size, mark = int.from_bytes(file.read(8), "little"), file.read()
+            if mark != MAGIC or size > end:
+                raise _damaged(place)
+            file.seek(end - size)
+            footer = json.loads(file.read(size))
+            if footer["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{place}: format version {footer['format_version']} is newer than ours; upgrade bio_ctxscore"
+                )
+            self.facts, self.contents = footer["facts"], footer["shards"]
+            if footer["format_version"] > 1 and footer["checksum"] != _checksum(self.facts, self.contents):
+                raise _damaged(place)
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise _damaged(place) from error
+
+    def __len__(self) -> int:
+        return len(self.contents)
+
+    def __getitem__(self, number: int) -> StoredShard:
+        return StoredShard(self.file, self.place, self.contents[number], self._checked)
+
+
+def _checksum(facts: Any, contents: Any) -> int:
+    return zlib_ng.crc32(json.dumps([facts, contents]).encode())
+
+
+class DatabaseWriter:
+    """Adds shards to `file`. With a `journal`, it takes up the shards that an earlier writer finished."""
+
+    def __init__(self, file: IO[bytes], journal: IO[bytes] | None = None) -> None:
+        self.file, self.journal, self.contents, self.end = file, journal, list[Contents](), len(MAGIC)
+        self._earlier = journal.readlines() if journal else []
+        file.write(MAGIC)
+
+    def resumes(self, source: str) -> Arrays | None:
+        """Return the next shard if it is there already, whole, and was made from `source`."""
+        if len(self.contents) < len(self._earlier):
+            try:
+                recorded, contents, end = json.loads(line := self._earlier[len(self.contents)])
+                if recorded == source and line.endswith(b"\n"):
+                    shard = dict(StoredShard(self.file, "", contents, set()))
+                    self.contents.append(contents)
+                    self.end = end
+                    return shard
+            except ValueError:
+                pass  # Cut short by the interruption, so it is made again.
+        del self._earlier[len(self.contents) :]
+        return None
+
+    def add(self, shard: Arrays, source: str = "") -> None:
+        """Append a shard. `source` identifies what it was made from."""
+        contents = {}
+        for name, array in shard.items():
+            data, position = (
+                np.ascontiguousarray(array).reshape(-1).view(np.uint8).data,
+                self.end + -self.end % _ALIGNMENT,
+            )
+            self.file.seek(position)
+            self.end = position + self.file.write(data)
+            contents[name] = array.dtype.str, array.shape, position, zlib_ng.crc32(data)
+        self.file.flush()
+        if self.journal:
+            self._earlier[len(self.contents) :] = [f"{json.dumps([source, contents, self.end])}\n".encode()]
+            self.journal.seek(sum(map(len, self._earlier[:-1])))
+            self.journal.write(self._earlier[-1])
+            self.journal.truncate()
+            self.journal.flush()
+        self.contents.append(contents)
+
+    def finish(self, facts: dict[str, Any]) -> None:
+        footer = {"format_version": FORMAT_VERSION, "facts": facts, "shards": self.contents}
+        text = json.dumps(footer | {"checksum": _checksum(facts, self.contents)}).encode()
+        self.file.seek(self.end)
+        self.file.write(text + len(text).to_bytes(8, "little") + MAGIC)
+        self.file.truncate()
+        self.file.flush()
+
+
+@contextmanager
+def resumable_writer(path: PathLike) -> Iterator[DatabaseWriter]:
+    """Write in the folder `path`.partial, and move the result to `path` if the block ends without an error.
+
+    After an error the folder stays, if it holds a finished shard.
+    """
+    final = Path(os.path.realpath(path))
+    if final.exists() and not final.is_file():
+        raise SettingError(f"{path}: a database is one plain file; choose another name")
+    folder = final.with_name(f"{final.name}.partial")
+    draft, journal, lock = folder / "shards", folder / "journal", folder / "lock"
+    try:
+        folder.mkdir(exist_ok=True)
+        with FileLock(lock, timeout=0), ExitStack() as stack:
+            for each in draft, journal:
+                each.touch()
+            writer = DatabaseWriter(*(stack.enter_context(open(each, "r+b")) for each in (draft, journal)))
+            yield writer
+            os.fsync(writer.file.fileno())
+            stack.close()
+            if final.exists():
+                shutil.copymode(final, draft)
+            draft.replace(final)
+            journal.write_bytes(b"")
+    except Timeout:
+        journal = lock.with_name("in use")  # Another process's work is left alone.
+        raise SettingError(f"{path}: another process is making this database; wait for it") from None
+    except OSError as error:
+        if error.filename is None or Path(error.filename) == folder:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
+    finally:
+        if journal.is_file() and not journal.stat().st_size:
+            for each in draft, journal, lock:
+                each.unlink(missing_ok=True)
+            if not any(folder.iterdir()):
+                folder.rmdir()
 
 
 def is_database(path: Any) -> bool:

@@ -1,11 +1,10 @@
 """Opening inputs and writing outputs atomically."""
 
-import lzma
+import io
 import os
 import secrets
 import shutil
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,22 +46,30 @@ def files_in(path: PathLike) -> list[PathLike]:
     return files
 
 
+class _Checked(io.RawIOBase):
+    """Reports a failure to read as damage. Each decompression back end has error classes of its own."""
+
+    def __init__(self, source: Any, place: PathLike) -> None:
+        self.source, self.place = source, place
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self.source.readinto(buffer)
+        except Exception as error:
+            raise InputError(f"{self.place}: the file is truncated or damaged ({error}); fetch it again") from error
+
+
 @contextmanager
 def open_text(path: PathLike) -> Iterator[IO[str]]:
     """Open a file, a pipe or '-', compressed or not, as UTF-8 with any line ending."""
-    with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as raw:
-        try:
-            with xopen(raw, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text:
-                yield text
-        except Exception as error:
-            # Each decompression back end has an error class of its own.
-            if isinstance(error, EOFError | OSError | lzma.LZMAError | zlib.error) or _from_back_end(error):
-                raise InputError(f"{path}: the file is truncated or damaged ({error}); fetch it again") from error
-            raise
-
-
-def _from_back_end(error: Exception) -> bool:
-    return any(name in type(error).__module__ for name in ("isal", "igzip", "zlib", "zstd"))
+    with (
+        open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as raw,
+        xopen(raw, "rb", threads=0) as data,
+    ):
+        yield io.TextIOWrapper(io.BufferedReader(_Checked(data, path), 1 << 16), "utf-8-sig", "replace")
 
 
 @contextmanager

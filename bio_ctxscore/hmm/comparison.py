@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
+from bio_ctxscore.context.neural import NeuralProvider
 from bio_ctxscore.context.providers import load_provider
 from bio_ctxscore.context.structure_prediction import Prediction, predict_structure
 from bio_ctxscore.errors import InputError, SettingError
@@ -96,11 +97,12 @@ class HMMScorer:
         return cls(**own | gaps | changes)
 
     @cached_property
-    def _provider(self) -> Any:
+    def loaded_provider(self) -> Any:
         return load_provider(self.provider)
 
     def _structure_features(self, source: Any) -> Floats:
-        prediction = predict_structure(source)
+        is_own = isinstance(self.loaded_provider, NeuralProvider) and not isinstance(source, Prediction)
+        prediction = predict_structure(source, predictor=self.loaded_provider if is_own else None)
         states, known = prediction.states, prediction.profile.annotations.get("ss_dssp")
         if known:
             codes = three_state_codes(clean_states(known.replace("-", "?"), len(states), f"'{prediction.id}'"))
@@ -113,7 +115,7 @@ class HMMScorer:
     def prepare(self, value: Any) -> PreparedHMM:
         model = as_hmm(value)
         emissions = model.with_pseudocounts(
-            self._provider, admixture=self.admixture, half_neff=self.half_neff
+            self.loaded_provider, admixture=self.admixture, half_neff=self.half_neff
         ).profile.frequencies
         columns = np.zeros((len(model) + 1, kernels.WIDTH), np.float32)
         columns[1:, :20] = emissions
@@ -135,7 +137,9 @@ class HMMScorer:
         """Return the bits, structure bits and pairs of the targets columns[starts[k]:stops[k]]."""
         _check_size(len(query.letters), int((stops - starts).max()) - 1)
         inverse_nulls = 2 / (compositions + query.composition)
-        sums, paths = kernels.viterbi(query.columns, columns, starts, stops, inverse_nulls, self.shift, local, blocked)
+        sums, paths = kernels.viterbi(
+            query.columns, columns, starts, stops, inverse_nulls, self.shift, None if local else True, blocked
+        )
         return sums[:, 0] + self.correlation_weight * sums[:, 2], sums[:, 1], paths
 
     def viterbi(self, target: PreparedHMM, query: PreparedHMM, local: bool = True, blocked: Any = None) -> Viterbi:
@@ -157,6 +161,13 @@ class HMMScorer:
             found.append(path)
         return found
 
+    def match_odds(self, target: PreparedHMM, query: PreparedHMM) -> Floats:
+        """Return 2 to the score of each pair of columns: (target length, query length)."""
+        first, second = target.columns[1:], query.columns[1:]
+        _check_size(len(first), len(second))
+        odds = (first[:, :20] * 2 / (target.composition + query.composition)) @ second[:, :20].T
+        return odds * np.exp2(first[:, 20 : kernels.FEATURES] @ second[:, 20 : kernels.FEATURES].T + self.shift)
+
     def posteriors(
         self, target: PreparedHMM, query: PreparedHMM, local: bool = True, blocked: Any = None, near: Any = None
     ) -> Floats:
@@ -174,8 +185,7 @@ class HMMScorer:
             side.columns[part.start : part.stop + 1].astype(float)
             for side, part in zip((target, query), box, strict=True)
         )
-        odds = (first[1:, :20] * 2 / (target.composition + query.composition)) @ second[1:, :20].T
-        odds *= np.exp2(first[1:, 20 : kernels.FEATURES] @ second[1:, 20 : kernels.FEATURES].T + self.shift)
+        odds = self.match_odds(target._replace(columns=first), query._replace(columns=second))
         if blocked is not None:
             odds[blocked[box]] = 0
         result[box] = posteriors(

@@ -13,9 +13,10 @@ from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.a3m import parse_a3m
 from bio_ctxscore.formats.alignments import read_alignments
 from bio_ctxscore.formats.fasta import read_fasta
-from bio_ctxscore.formats.ffindex import read_entries
+from bio_ctxscore.formats.ffindex import Entry, read_entry
 from bio_ctxscore.formats.files import PathLike, stem_of, suffix_of, write_atomically
 from bio_ctxscore.formats.hhm import HhmRecord, parse_hhm, split_models, write_hhm
+from bio_ctxscore.formats.hmmer import check_outline, damaged
 from bio_ctxscore.hmm.calibration import calibrate
 from bio_ctxscore.hmm.hmmer import emissions_of, mark
 from bio_ctxscore.hmm.transitions import observed_transitions, with_transition_pseudocounts
@@ -118,6 +119,7 @@ class ProfileHMM:
         moves = with_transition_pseudocounts(self.transitions, self.state_neffs, gap_open=0.02, gap_extend=0.4)
         np.asarray(hmm.transition_probabilities)[1:-1] = moves[1:-1]
         hmm.set_consensus(None)
+        hmm.description = self.description or None
         mark(hmm)
         return calibrate(hmm, background or Background(amino))[0]
 
@@ -141,6 +143,9 @@ class ProfileHMM:
     def __repr__(self) -> str:
         return f"<ProfileHMM {self.id!r}: {len(self)} columns, Neff {self.neff:.1f}>"
 
+    def _repr_html_(self) -> str:
+        return self.profile._repr_html_().replace("Profile", "ProfileHMM", 1)
+
 
 def is_pyhmmer_hmm(value: Any) -> bool:
     return is_instance(value, "pyhmmer.plan7", "HMM")
@@ -155,16 +160,14 @@ def as_hmm(value: Any) -> ProfileHMM:
 def _read_hmmer(path: PathLike, text: str) -> ProfileHMM:
     from pyhmmer.plan7 import HMMFile
 
+    name, description = check_outline(text := text.lstrip(), str(path))
     try:
-        with HMMFile(io.BytesIO(text.lstrip().encode())) as file:
+        with HMMFile(io.BytesIO(text.encode("ascii", "replace"))) as file:
             hmm = file.read()
-        if hmm is None or not text.rstrip().endswith("//"):
-            raise EOFError("no closing //")
     except (ValueError, EOFError, RuntimeError) as error:
-        raise InputError(f"{path}: not a whole HMMER3 text model ({error}); fetch it again") from error
-    if not hmm.alphabet.is_amino():
-        raise InputError(f"{path}: '{hmm.name}' is a nucleotide HMM; give a protein model")
-    return ProfileHMM.from_pyhmmer(hmm)
+        raise damaged(str(path), error) from error
+    model = ProfileHMM.from_pyhmmer(hmm)  # Whose text can be ASCII only.
+    return replace(model, profile=replace(model.profile, id=name, description=description))
 
 
 def read_hmms(path: PathLike) -> Iterator[ProfileHMM]:
@@ -176,11 +179,10 @@ def read_hmms(path: PathLike) -> Iterator[ProfileHMM]:
             yield ProfileHMM._from_record(parse_hhm(text, str(path)), str(path), stem_of(path))
 
 
-def read_hhsuite_database(prefix: str) -> Iterator[Any]:
-    """Yield each entry as a model, or as an alignment if the database has no model of it."""
-    for name, part, text in read_entries(prefix):
-        place = f"{prefix}, entry '{name}'"
-        if part == "hhm":
-            yield ProfileHMM._from_record(parse_hhm(text, place), place, name)
-        else:
-            yield from parse_a3m(text, place, name)
+def read_hhsuite_entry(prefix: str, entry: Entry) -> Iterator[Any]:
+    """Yield it as a model, or as an alignment if the database has no model of it."""
+    place, text = f"{prefix}, entry '{entry.name}'", read_entry(prefix, entry)
+    if entry.part == "hhm":
+        yield ProfileHMM._from_record(parse_hhm(text, place), place, entry.name)
+    else:
+        yield from parse_a3m(text, place, entry.name)

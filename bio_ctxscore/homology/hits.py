@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from bio_ctxscore.alphabet import GAP, Codes, Integers, encode
+from bio_ctxscore.formats import html
 from bio_ctxscore.formats.a3m import write_a3m
 from bio_ctxscore.formats.files import PathLike, write_atomically
 from bio_ctxscore.formats.records import MSA, SequenceRecord
@@ -16,6 +17,14 @@ from bio_ctxscore.scoring.pairwise import aligned_pairs
 
 if TYPE_CHECKING:
     from Bio.Align import Alignment
+    from pandas import DataFrame
+
+_SHOWN = 20
+_COLUMN_TYPES = (
+    dict.fromkeys(["query", "target", "description"], "str")
+    | dict.fromkeys(["evalue", "bits", "probability", "identity"], "float64")
+    | dict.fromkeys(["columns", "query_start", "query_stop", "target_start", "target_stop"], "int64")
+)
 
 
 def log_pvalue(log_count: float) -> float:
@@ -175,5 +184,32 @@ class Hits(Sequence[Hit]):
         with write_atomically(path) as file:
             write_a3m(file, self.to_alignment())
 
+    def to_dataframe(self) -> "DataFrame":
+        """Return a row a hit. Spans are zero-based and half-open, and `probability` is NaN but for HMM-HMM."""
+        from pandas import DataFrame
+
+        rows = [
+            (
+                *(self.query.id, hit.target.id, hit.target.description),
+                *(hit.evalue, hit.bits, hit.probability, hit.identities / hit.columns),
+                *(hit.columns, *hit.query_span, *hit.target_span),
+            )
+            for hit in self
+        ]
+        return DataFrame(rows, columns=list(_COLUMN_TYPES)).astype(_COLUMN_TYPES)
+
     def __repr__(self) -> str:
-        return f"<Hits of {self.query.id!r}: {len(self)} among {self.database_size:g} targets>"
+        best = f", the best {self[0].target.id!r} at E = {self[0].evalue:.2g}" if self else ""
+        return f"<Hits of {self.query.id!r}: {len(self)} among {self.database_size:g} targets{best}>"
+
+    def _repr_html_(self) -> str:
+        header = "target", "description", "E-value", "bits", "identity", "query span", "target span"
+        rows = (
+            (
+                *(hit.target.id, hit.target.description[:60]),
+                *(f"{hit.evalue:.2g}", f"{hit.bits:.1f}", f"{hit.identities / hit.columns:.0%}"),
+                *(f"{start}:{stop}" for start, stop in (hit.query_span, hit.target_span)),
+            )
+            for hit in self[:_SHOWN]
+        )
+        return html.table(repr(self)[1:-1], header, rows, len(self) - _SHOWN)

@@ -7,10 +7,11 @@ import numpy as np
 from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
 from bio_ctxscore.homology.lanes import Lanes, byte_profile
 from bio_ctxscore.homology.shards import Shard, offsets_of
+from bio_ctxscore.kernels import ungapped
 from bio_ctxscore.kernels.repeats import repeat_bits
 from bio_ctxscore.kernels.scan import SATURATED
+from bio_ctxscore.scoring.one_sided import letter_scores
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Targets
-from bio_ctxscore.scoring.scorers import letter_scores
 from bio_ctxscore.scoring.sides import Side
 
 STEPS_PER_BIT = 4
@@ -67,11 +68,21 @@ class LetterQuery:
     def _query(self) -> Query:
         return Query(Side(self.letters, self.steps), Gaps.with_free_ends(-self.open_cost, -self.extend_cost))
 
-    def scores(self, shard: SequenceShard) -> Floats:
-        """Return every target's Smith-Waterman score, in bits."""
-        steps = shard.lanes.scan(self.profile, self.open_cost, self.extend_cost)
+    @cached_property
+    def _spread(self) -> Integers:
+        return ungapped.spread(self.profile)
+
+    def ungapped_scores(self, shard: SequenceShard) -> Floats:
+        """Return about every target's best score without gaps, in bits."""
+        return ungapped.ungapped_scores(self._spread, shard.codes, shard.offsets) / STEPS_PER_BIT
+
+    def scores(self, shard: SequenceShard, members: Integers | None = None) -> Floats:
+        """Return the Smith-Waterman score of every target, or of the `members`, in bits."""
+        members = np.arange(len(shard.lengths)) if members is None else members
+        lanes = shard.lanes if len(members) == len(shard.lengths) else Lanes.pack(shard.codes, shard.offsets, members)
+        steps = lanes.scan(self.profile, self.open_cost, self.extend_cost)
         if len(unknown := np.flatnonzero(steps == SATURATED)):
-            steps[unknown] = self._query.local_scores(shard.targets, unknown)
+            steps[unknown] = self._query.local_scores(shard.targets, members[unknown])
         return steps / STEPS_PER_BIT
 
     def paths(self, shard: SequenceShard, chosen: Integers) -> tuple[list[Integers], Floats]:

@@ -16,6 +16,7 @@ from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.comparison import HMMScorer, PreparedHMM, block_path
 from bio_ctxscore.hmm.model import as_hmm
+from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit, ModelDetails
 from bio_ctxscore.homology.lanes import Lanes
 from bio_ctxscore.homology.letters import STEPS_PER_BIT, LetterQuery
@@ -23,8 +24,8 @@ from bio_ctxscore.homology.shards import Shard, offsets_of, sequence_arrays
 from bio_ctxscore.homology.statistics import WEIGHTS, Gumbel, NullModel, bundled_null_model, describe
 from bio_ctxscore.kernels.hmm import FEATURES
 from bio_ctxscore.scoring.hmm_pair import corners_of
+from bio_ctxscore.scoring.one_sided import letter_scores
 from bio_ctxscore.scoring.pairwise import aligned_pairs, most_accurate_path
-from bio_ctxscore.scoring.scorers import letter_scores
 from bio_ctxscore.scoring.sides import Side
 
 _PREFILTER_PVALUE = 0.2
@@ -64,6 +65,19 @@ def pair_features(query: Floats, targets: Floats) -> Floats:
     return np.column_stack([shared, targets[:, 1]])
 
 
+def model_arrays(targets: Sequence[tuple[SequenceRecord, PreparedHMM, bytes]]) -> Arrays:
+    records, models, rows = zip(*targets, strict=True)
+    emissions = np.vstack([model.columns[1:, :20] for model in models])
+    return sequence_arrays(records) | {
+        "columns": np.vstack([model.columns for model in models]),
+        "compositions": np.array([model.composition for model in models]),
+        "summaries": np.array([summary(model) for model in models]),
+        "consensus": (emissions / np.sqrt(BACKGROUND)).argmax(axis=1).astype(np.uint8),
+        "rows": np.frombuffer(b"".join(rows), np.uint8),
+        "row_offsets": offsets_of(rows),
+    }
+
+
 class ModelShard(Shard):
     @cached_property
     def lanes(self) -> Lanes:
@@ -93,42 +107,38 @@ class PreparedModel(NamedTuple):
     prefilter: tuple[LetterQuery, Gumbel] | None
 
 
-class ModelComparison:
-    shard_residues = 1 << 16
+class ModelComparison(Comparison):
+    shard_residues = 1 << 18
     cells_a_second = 1e9
 
     def __init__(self, scorer: HMMScorer) -> None:
-        self.scorer, self.prefilter = scorer, False
+        self.scorer = scorer
 
-    def prepare_target(self, target: Any) -> tuple[Any, PreparedHMM, bytes]:
+    @property
+    def provider(self) -> Any:
+        return self.scorer.loaded_provider
+
+    def prepare_target(self, target: Any) -> tuple[SequenceRecord, PreparedHMM, bytes]:
         model, text = as_hmm(target), io.StringIO()
         if model.profile.alignment is not None:
             write_a3m(text, replace(model.profile.alignment, annotations={}))
-        return target, self.scorer.prepare(model), text.getvalue().encode("utf-8", "replace")
+        record = SequenceRecord(target.id, target.description, target.letters)
+        return record, self.scorer.prepare(model), text.getvalue().encode("utf-8", "replace")
 
-    def shard_arrays(self, targets: Sequence[Any]) -> Arrays:
-        records, models, rows = zip(*targets, strict=True)
-        emissions = np.vstack([model.columns[1:, :20] for model in models])
-        return sequence_arrays(records) | {
-            "columns": np.vstack([model.columns for model in models]),
-            "compositions": np.array([model.composition for model in models]),
-            "summaries": np.array([summary(model) for model in models]),
-            "consensus": (emissions / np.sqrt(BACKGROUND)).argmax(axis=1).astype(np.uint8),
-            "rows": np.frombuffer(b"".join(rows), np.uint8),
-            "row_offsets": offsets_of(rows),
-        }
+    def shard_arrays(self, targets: Sequence[Any], threads: int = 1) -> Arrays:
+        return model_arrays(self.prepared(self.prepare_target, targets, threads))
 
     def open_shard(self, arrays: Arrays, first: int) -> ModelShard:
         return ModelShard(arrays, first)
 
-    def prepare(self, query: Any, round_number: int) -> PreparedModel:
+    def prepare(self, query: Any, round_number: int, limits: Limits) -> PreparedModel:
         scorer = (
             self.scorer
             if round_number == 1
             else replace(self.scorer, admixture=self.scorer.admixture * _LATER_ADMIXTURE)
         )
         model, prefilter = scorer.prepare(query), None
-        if self.prefilter:
+        if limits.prefiltered:
             letters = LetterQuery(Side(model.letters, letter_scores(model.columns[1:, :20], BACKGROUND)), 1, -5, -0.5)
             prefilter = letters, bundled_null_model("sequences").gumbel(describe(letters))
         return PreparedModel(
@@ -182,7 +192,8 @@ class ModelComparison:
             block_path(blocked, path.pairs)
         return hits
 
-    def compare(self, prepared: PreparedModel, shard: ModelShard, max_log_count: float, size: float) -> list[Hit]:
+    def compare(self, prepared: PreparedModel, shard: ModelShard, limits: Limits) -> list[Hit]:
+        max_log_count, size = limits.log_count, limits.size
         if not len(chosen := self.candidates(prepared, shard)):
             return []
         bits, structure_bits, paths = self.scores(prepared.model, shard, chosen)

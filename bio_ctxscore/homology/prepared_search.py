@@ -1,14 +1,17 @@
 """Search with any scorer that prepares its targets, such as threading, on the pair kernels."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers, decode
+from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.homology.comparisons import Comparison, Limits
+from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.sequence_search import Calibrated, significant_hits
 from bio_ctxscore.homology.shards import Shard, sequence_arrays
 from bio_ctxscore.homology.statistics import DECOY_LENGTH, LOG_LENGTHS, Gumbel, NullModel
@@ -39,6 +42,10 @@ class PreparedShard(Shard):
     def targets(self) -> Targets:
         return Targets(self.arrays.get("rows"), self.arrays.get("weights"), self.arrays.get("gap_rows"), self.offsets)
 
+    @cached_property
+    def widest_code(self) -> int:
+        return int(self.arrays["rows"].max())
+
     def record(self, k: int) -> Any:
         record, rows = super().record(k), slice(self.offsets[k], self.offsets[k + 1])
         if "states" not in self.arrays:
@@ -63,10 +70,9 @@ class PreparedQuery:
         return self.query.local_paths(shard.targets, chosen), np.zeros(len(chosen))
 
 
-class PreparedComparison:
+class PreparedComparison(Comparison):
     shard_residues = 1 << 15
     cells_a_second = 1e9
-    compare = staticmethod(significant_hits)
 
     def __init__(self, scorer: Any, structured: bool) -> None:
         self.scorer, self.structured = for_local_mode(scorer), structured
@@ -75,14 +81,11 @@ class PreparedComparison:
         self._widest: Target | None = None
         self._decoys: dict[int, PreparedShard] = {}
 
-    def prepare_target(self, target: Any) -> tuple[Any, Target]:
-        return target, Target(self.scorer.prepare_target(target))
-
     def shard_of(self, targets: Sequence[Any]) -> PreparedShard:
-        return PreparedShard(self.shard_arrays([self.prepare_target(target) for target in targets]))
+        return PreparedShard(self.shard_arrays(targets))
 
-    def shard_arrays(self, entries: Sequence[Any], /) -> Arrays:
-        targets, prepared = zip(*entries, strict=True)
+    def shard_arrays(self, targets: Sequence[Any], threads: int = 1) -> Arrays:
+        prepared = self.prepared(lambda target: Target(self.scorer.prepare_target(target)), targets, threads)
         self._widest = max([*prepared, self._widest or prepared[0]], key=lambda target: target.width)
         arrays = {name: array for name, array in Targets.of(prepared)._asdict().items() if array is not None}
         if self.structured:
@@ -123,9 +126,16 @@ class PreparedComparison:
         slope = np.pi / np.sqrt(6) / (spread * _TAIL_ALLOWANCE)
         return Gumbel(slope * (np.interp(LOG_LENGTHS, logs, means) + further), slope)
 
-    def prepare(self, query: Any, _round: int) -> Calibrated:
+    def prepare(self, query: Any, _round: int, _limits: Limits) -> Calibrated:
         prepared = self.query_of(query)
         gumbel = (
             self.null_model.gumbel(self.describe(prepared)) if self.null_model else self._simulated_gumbel(prepared)
         )
         return Calibrated(SequenceRecord(query.id, query.description, query.letters), prepared, gumbel)
+
+    def compare(self, prepared: Calibrated, shard: PreparedShard, limits: Limits) -> list[Hit]:
+        record, query, gumbel, _ = prepared
+        if shard.targets.rows is not None and shard.widest_code >= query.query.values.shape[1]:
+            raise SettingError("the scorer prepared a query and a target that do not fit each other")
+        members, lines = np.arange(len(shard.lengths)), gumbel.at(shard.lengths)
+        return significant_hits(record, shard, members, query.scores(shard), lines, partial(query.paths, shard), limits)

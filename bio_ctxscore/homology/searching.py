@@ -5,20 +5,21 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.records import MSA, SequenceRecord
-from bio_ctxscore.homology.database import Database
+from bio_ctxscore.homology.comparisons import Limits
+from bio_ctxscore.homology.database import Database, is_prefiltered
 from bio_ctxscore.homology.hits import Hit, Hits
-from bio_ctxscore.homology.model_search import ModelComparison
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.homology.sources import kind_of, records_of
 from bio_ctxscore.homology.threads import thread_count, thread_pool
+from bio_ctxscore.homology.workers import Parcel, compare_shard, map_remotely
 
-_FEWEST_PREFILTERED = 5000
-_TASK_SECONDS = 0.1
+_TASK_SECONDS, _REMOTE_TASK_SECONDS = 0.1, 30.0
 _BATCH_SECONDS = 3.0  # Of work a thread between results.
 _FEWEST_BATCH_RESIDUES = 5000  # Each batch reads the database again.
 _MOST_BATCH_RESIDUES = 100_000
@@ -33,27 +34,48 @@ class _Search:
     iterations: int
     max_hits: int | None
     threads: int
+    prefilter: bool
+    executor: Executor | None
 
-    def _max_log_count(self) -> float:
+    @cached_property
+    def _limits(self) -> Limits:
         pvalue = max(self.evalue, self.inclusion_evalue) / self.size
-        return math.log(max(-math.log1p(-pvalue), 5e-324)) + 1e-9 if pvalue < 1 else math.inf
+        log_count = math.log(max(-math.log1p(-pvalue), 5e-324)) + 1e-9 if pvalue < 1 else math.inf
+        return Limits(log_count, self.size, self.database.count * self.prefilter, self.threads)
 
-    def _round(self, pool: Executor, queries: list[Any], number: int) -> list[list[Hit]]:
-        comparison, shards = self.database.comparison, len(self.database.reader)
-        prepared = list(pool.map(lambda query: comparison.prepare(query, number), queries))
-        lengths = [len(query.letters) for query in queries]
-        in_time = _TASK_SECONDS * comparison.cells_a_second * shards / self.database.residues
+    @cached_property
+    def _parcel(self) -> Parcel:
+        return Parcel(self.database.comparison)
+
+    def _tasks(self, queries: list[Any]) -> list[tuple[int, list[int]]]:
+        """Pair each shard with groups of queries, small enough to keep all threads or workers busy."""
+        database, lengths = self.database, [len(query.letters) for query in queries]
+        shards, seconds = len(database.reader), _REMOTE_TASK_SECONDS if self.executor else _TASK_SECONDS
+        in_time = seconds * database.comparison.cells_a_second * shards / database.residues
         evenly = sum(lengths) * shards / (4 * self.threads)
         groups = list(portions(range(len(queries)), lengths.__getitem__, min(in_time, evenly)))
-        limit = self._max_log_count()
+        return [(shard, group) for shard in range(shards) for group in groups]
 
-        def run(task: tuple[int, list[int]]) -> list[tuple[int, list[Hit]]]:
-            shard = self.database.shard(task[0])
-            return [(k, comparison.compare(prepared[k], shard, limit, self.size)) for k in task[1]]
+    def _round(self, pool: Executor, queries: list[Any], number: int) -> list[list[Hit]]:
+        database, comparison, limits = self.database, self.database.comparison, self._limits
+        prepared = comparison.prepared(lambda query: comparison.prepare(query, number, limits), queries, self.threads)
 
+        def run(task: tuple[int, list[int]]) -> list[list[Hit]]:
+            shard = database.shard(task[0])
+            return [comparison.compare(prepared[k], shard, limits) for k in task[1]]
+
+        tasks = self._tasks(queries)
+        if self.executor is None:
+            results = pool.map(run, tasks)
+        else:
+            sent = (
+                (database.portable_shard(s), database.firsts[s], [prepared[k] for k in g], limits) for s, g in tasks
+            )
+            results = map_remotely(self.executor, compare_shard, self._parcel, sent)
         found: list[list[Hit]] = [[] for _ in queries]
-        for k, hits in chain.from_iterable(pool.map(run, ((s, group) for s in range(shards) for group in groups))):
-            found[k] += hits
+        for (_, group), result in zip(tasks, results, strict=True):
+            for k, hits in zip(group, result, strict=True):
+                found[k] += hits
         return [sorted(hits, key=lambda hit: (hit.log_pvalue, hit.target_index)) for hits in found]
 
     def _batch(self, pool: Executor, queries: list[Any]) -> list[Hits]:
@@ -80,7 +102,8 @@ class _Search:
     def run(self, queries: Iterator[Any]) -> Iterator[Hits]:
         rate = self.database.comparison.cells_a_second * self.threads
         limit = min(max(_BATCH_SECONDS * rate / self.database.residues, _FEWEST_BATCH_RESIDUES), _MOST_BATCH_RESIDUES)
-        with closing(self.database), thread_pool(self.threads) as pool:
+        limit = _MOST_BATCH_RESIDUES if self.executor else limit
+        with thread_pool(self.threads) as pool, closing(self.database):  # Closing ends the tasks in progress.
             for batch in portions(queries, lambda query: len(query.letters), limit):
                 yield from self._batch(pool, batch)
 
@@ -107,6 +130,7 @@ def search(
     threads: int | None = None,
     query_type: str | None = None,
     target_type: str | None = None,
+    executor: Executor | None = None,
 ) -> Iterator[Hits]:
     """Yield one `Hits` a query, in order.
 
@@ -114,7 +138,8 @@ def search(
     A `str` is a path, so put sequences in a list. An E-value is the pair's P-value times `database_size`,
     by default the number of targets. With `iterations`, hits up to `inclusion_evalue` join the query's
     alignment for the next round, until a round includes nothing new. `threads` defaults to every core.
-    `prefilter` passes over models that look unrelated, by default in databases of more than 5,000.
+    `prefilter` passes over targets that look unrelated, by default in databases of more than 5,000.
+    An `executor` searches the shards in other processes, with the same results.
     """
     limits = {"evalue": evalue, "inclusion_evalue": inclusion_evalue, "iterations": iterations}
     for name, value in (limits | {"max_hits": max_hits, "database_size": database_size}).items():
@@ -127,9 +152,9 @@ def search(
     threads = thread_count(threads)
     records = records_of(queries, "query", query_type)
     opening = list(islice(records, 1))  # A bad query file fails at once.
-    database = Database.of(targets, target_type, scorer, threads)
-    if isinstance(database.comparison, ModelComparison):
-        database.comparison.prefilter = database.count > _FEWEST_PREFILTERED if prefilter is None else prefilter
+    database = Database.of(targets, target_type, scorer, prefilter, threads, executor)
+    prefilter = is_prefiltered(database.count, prefilter)
     records = (_as_query(record, scorer) for record in chain(opening, records))
     size = database_size or database.count
-    return _Search(database, size, evalue, inclusion_evalue, iterations, max_hits, threads).run(records)
+    settings = size, evalue, inclusion_evalue, iterations, max_hits, threads, prefilter, executor
+    return _Search(database, *settings).run(records)

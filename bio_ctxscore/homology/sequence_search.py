@@ -1,49 +1,84 @@
-"""Sequences or alignments against sequences."""
+"""Sequences or alignments against sequences, with scores from the query's side alone."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.letters import STEPS_PER_BIT, LetterQuery, SequenceShard, gap_steps
-from bio_ctxscore.homology.shards import sequence_arrays
-from bio_ctxscore.homology.statistics import Gumbel, bundled_null_model, describe
+from bio_ctxscore.homology.shards import Shard, sequence_arrays
+from bio_ctxscore.homology.statistics import Gumbel, bundled_null_model, describe, ungapped_gumbel
 from bio_ctxscore.scoring.sides import Scorer
 
 _CHEAPEST_OPENING_BITS = 4.5
 _GREATEST_OFFSET = 0.1
+UNGAPPED_PASSES = 25_000  # Chance hits that get through the first prefilter, out of a whole database.
+_LEAST_SAVING = 0.5  # A prefilter that passes a greater share is left out.
+_HEADROOM = 30  # A prefilter passes this many times the share of targets that are to be reported.
+
+
+def passing_log_count(passes: int, limits: Limits) -> float:
+    """Return the threshold of a prefilter that lets about `passes` chance hits through. It is infinite when idle."""
+    if not limits.prefiltered:
+        return math.inf
+    threshold = max(math.log(passes / limits.prefiltered), limits.log_count + math.log(_HEADROOM))
+    return threshold if threshold < math.log(_LEAST_SAVING) else math.inf
 
 
 class Calibrated(NamedTuple):
+    """`ungapped` is the distribution of the first prefilter's scores, if that is in use."""
+
     record: SequenceRecord
     query: Any
     gumbel: Gumbel
+    ungapped: Gumbel | None = None
 
 
-def significant_hits(prepared: Calibrated, shard: Any, max_log_count: float, size: float) -> list[Hit]:
-    """Score a shard, and align the targets that may be significant."""
-    record, query, gumbel = prepared
-    bits = query.scores(shard)
-    chosen = np.flatnonzero((gumbel.log_counts(bits, shard.lengths) <= max_log_count) & (bits > 0))
-    paths, explained = query.paths(shard, chosen)
-    log_counts = gumbel.log_counts(bits[chosen] - explained, shard.lengths[chosen])
+def significant_hits(
+    record: SequenceRecord, shard: Shard, members: Integers, bits: Floats, lines: Any, align: Any, limits: Limits
+) -> list[Hit]:
+    """Align those `members` of the shard whose `bits` may be significant.
+
+    `lines` (2, members) are the intercepts and slopes of their log counts. `align` takes indices into `members`,
+    and returns paths and the bits that each loses.
+    """
+    chosen = np.flatnonzero((lines[0] - lines[1] * bits <= limits.log_count) & (bits > 0))
+    paths, explained = align(chosen)
+    log_counts = lines[0][chosen] - lines[1][chosen] * (bits[chosen] - explained)
     return [
-        Hit.of_path(record, shard.record(k), shard.first + k, path, log_count, size)
-        for k, path, log_count in zip(chosen.tolist(), paths, log_counts.tolist(), strict=True)
-        if log_count <= max_log_count
+        Hit.of_path(record, shard.record(k), shard.first + k, path, log_count, limits.size)
+        for k, path, log_count in zip(members[chosen].tolist(), paths, log_counts.tolist(), strict=True)
+        if log_count <= limits.log_count
     ]
 
 
-class SequenceComparison:
+def one_sided_hits(prepared: Calibrated, shard: SequenceShard, limits: Limits) -> tuple[Integers, Floats, list[Hit]]:
+    """Return the targets that pass the first prefilter, their log counts before any loss to repeats, and the hits."""
+    record, query, gumbel, ungapped = prepared
+    members = np.arange(len(shard.lengths))
+    if ungapped is not None:
+        log_counts = ungapped.log_counts(query.ungapped_scores(shard), shard.lengths)
+        members = members[log_counts <= passing_log_count(UNGAPPED_PASSES, limits)]
+    bits, lines = query.scores(shard, members), gumbel.at(shard.lengths[members])
+    hits = significant_hits(
+        record, shard, members, bits, lines, lambda chosen: query.paths(shard, members[chosen]), limits
+    )
+    return members, lines[0] - lines[1] * bits, hits
+
+
+class SequenceComparison(Comparison):
     """One-sided scores on the byte scan."""
 
-    shard_residues = 1 << 21
+    shard_residues = 1 << 22
     cells_a_second = 2e10
-    compare = staticmethod(significant_hits)
+    prepares_targets = False
 
     def __init__(self, scorer: Scorer) -> None:
         assert scorer.open_gap_score is not None and scorer.extend_gap_score is not None
@@ -58,16 +93,17 @@ class SequenceComparison:
         if getattr(scorer, "offset", 0) > _GREATEST_OFFSET:
             raise SettingError(f"a search needs a score offset of at most {_GREATEST_OFFSET} bits")
 
-    def prepare_target(self, target: Any) -> Any:
-        return target
-
-    def shard_arrays(self, targets: Sequence[Any]) -> Arrays:
+    def shard_arrays(self, targets: Sequence[Any], threads: int = 1) -> Arrays:
         return sequence_arrays(targets)
 
     def open_shard(self, arrays: Arrays, first: int) -> SequenceShard:
         return SequenceShard(arrays, first)
 
-    def prepare(self, query: Any, _round: int) -> Calibrated:
+    def prepare(self, query: Any, _round: int, limits: Limits) -> Calibrated:
         letters = LetterQuery(self.scorer.prepare_query(query), self.scorer.bits_per_unit, *self.gaps)
         record = SequenceRecord(query.id, query.description, query.letters)
-        return Calibrated(record, letters, bundled_null_model("sequences").gumbel(describe(letters)))
+        ungapped = None if passing_log_count(UNGAPPED_PASSES, limits) == math.inf else ungapped_gumbel(letters)
+        return Calibrated(record, letters, bundled_null_model("sequences").gumbel(describe(letters)), ungapped)
+
+    def compare(self, prepared: Calibrated, shard: SequenceShard, limits: Limits) -> list[Hit]:
+        return one_sided_hits(prepared, shard, limits)[2]

@@ -11,10 +11,10 @@ from bio_ctxscore.formats.alignments import ALIGNMENT_SUFFIXES, read_alignments
 from bio_ctxscore.formats.coordinates import STRUCTURE_SUFFIXES
 from bio_ctxscore.formats.database import is_database
 from bio_ctxscore.formats.fasta import read_fasta
-from bio_ctxscore.formats.ffindex import database_prefix
+from bio_ctxscore.formats.ffindex import database_prefix, list_entries
 from bio_ctxscore.formats.files import PathLike, files_in, suffix_of
 from bio_ctxscore.formats.records import MSA, SequenceRecord
-from bio_ctxscore.hmm.model import HMM_SUFFIXES, ProfileHMM, is_pyhmmer_hmm, read_hhsuite_database, read_hmms
+from bio_ctxscore.hmm.model import HMM_SUFFIXES, ProfileHMM, is_pyhmmer_hmm, read_hhsuite_entry, read_hmms
 from bio_ctxscore.inputs import as_alignment, as_sequence, is_instance
 from bio_ctxscore.profiles import Profile
 from bio_ctxscore.structure.template import Template, is_biopython_structure, read_templates, templates_of_biopython
@@ -49,7 +49,8 @@ def read_records(path: PathLike, kind: str | None = None) -> Iterator[Any]:
     if kind is not None and kind not in _READERS:
         raise SettingError(f"'{kind}' is not a type of input; use one of {', '.join(_READERS)}")
     if prefix := database_prefix(path):
-        yield from read_hhsuite_database(prefix)
+        for entry in list_entries(prefix):
+            yield from read_hhsuite_entry(prefix, entry)
         return
     for file in files_in(path):
         if is_database(file):

@@ -54,11 +54,27 @@ class Gumbel(NamedTuple):
     intercept: Floats
     slope: Floats
 
-    def log_counts(self, bits: Floats, lengths: Integers) -> Floats:
+    def times(self, factor: float) -> "Gumbel":
+        return Gumbel(self.intercept + np.log(factor), self.slope)
+
+    def at(self, lengths: Integers) -> tuple[Floats, Floats]:
+        """Return the intercept and the slope for targets of these lengths."""
         steps = np.log(lengths) / LOG_LENGTHS[1]
         below = steps.astype(np.intp)
         intercept, slope = (table[below] + np.diff(table)[below] * (steps - below) for table in self)
+        return intercept, slope
+
+    def log_counts(self, bits: Floats, lengths: Integers) -> Floats:
+        intercept, slope = self.at(lengths)
         return intercept - slope * bits
+
+
+def ungapped_gumbel(query: LetterQuery) -> Gumbel:
+    """The moments of the decoys' scores without gaps, which is exact enough for a prefilter."""
+    chance = query.ungapped_scores(_decoys())
+    slope = np.pi / np.sqrt(6) / max(float(chance.std()), 0.5)
+    intercept = slope * chance.mean() - np.euler_gamma + LOG_LENGTHS - np.log(DECOY_LENGTH)
+    return Gumbel(intercept, np.full(len(LOG_LENGTHS), slope))
 
 
 class NullModel(NamedTuple):

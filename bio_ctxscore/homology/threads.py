@@ -32,6 +32,9 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 def map_in_order(function: Callable[[Any], Result], items: Iterable[Any], threads: int | None) -> Iterator[Result]:
     """Like `map`, on threads, reading only a little ahead."""
     threads = thread_count(threads)
+    if threads == 1:
+        yield from map(function, items)
+        return
     waiting: deque[Future[Result]] = deque()
     with thread_pool(threads) as pool:
         for item in items:

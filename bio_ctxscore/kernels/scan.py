@@ -19,7 +19,7 @@ _COLUMNS_A_PASS = 4 if _HAS_32_REGISTERS else 2
 
 
 @inline
-def _cell(diagonal: Any, match: Any, left: Any, up: Any, gap_open: Any, gap_extend: Any) -> tuple[Any, Any, Any]:
+def cell(diagonal: Any, match: Any, left: Any, up: Any, gap_open: Any, gap_extend: Any) -> tuple[Any, Any, Any]:
     score = maximum(maximum(diagonal + match, up), left)
     opened = score - gap_open
     return score, maximum(left - gap_extend, opened), maximum(up - gap_extend, opened)
@@ -55,12 +55,12 @@ def scan(profile: Any, packed: Any, starts: Any, open_cost: int, extend_cost: in
             d0 = d1 = d2 = d3 = up0 = up1 = up2 = up3 = zero
             for i in range(len(profile)):
                 at = 2 * LANES * i
-                h0, left, up0 = _cell(d0, lookup(profile, i, t0), load(state, at + LANES), up0, gap_open, gap_extend)
-                h1, left, up1 = _cell(d1, lookup(profile, i, t1), left, up1, gap_open, gap_extend)
+                h0, left, up0 = cell(d0, lookup(profile, i, t0), load(state, at + LANES), up0, gap_open, gap_extend)
+                h1, left, up1 = cell(d1, lookup(profile, i, t1), left, up1, gap_open, gap_extend)
                 best, last = maximum(best, maximum(h0, h1)), h1
                 if _HAS_32_REGISTERS:
-                    h2, left, up2 = _cell(d2, lookup(profile, i, t2), left, up2, gap_open, gap_extend)
-                    last, left, up3 = _cell(d3, lookup(profile, i, t3), left, up3, gap_open, gap_extend)
+                    h2, left, up2 = cell(d2, lookup(profile, i, t2), left, up2, gap_open, gap_extend)
+                    last, left, up3 = cell(d3, lookup(profile, i, t3), left, up3, gap_open, gap_extend)
                     best, d2, d3 = maximum(best, maximum(h2, last)), h1, h2
                 d0, d1 = load(state, at), h0
                 store(state, at, last)

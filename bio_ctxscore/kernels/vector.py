@@ -228,9 +228,11 @@ def shift(_: Any, value: Any, count: Any, fill: Any) -> Any:
 
 @intrinsic
 def largest(_: Any, value: Any) -> Any:
-    """The greatest lane of a float vector without NaN."""
+    """The greatest lane of a vector without NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not value.is_float:
+            return _call(builder, f"llvm.vector.reduce.smax.{value.suffix}", value.llvm.element, args[0])
         result = _call(builder, f"llvm.vector.reduce.fmax.{value.suffix}", value.llvm.element, args[0])
         result.fastmath.add("nnan")
         return result
@@ -275,3 +277,34 @@ def lookup(_: Any, table: Any, row: Any, codes: Any) -> Any:
         return _lookup_by_shuffles(builder, halves, indices)
 
     return _native(table)(table, types.intp, codes), emit
+
+
+@intrinsic
+def load_repeated(_: Any, array: Any, offset: Any) -> Any:
+    """The four bytes of one element of an int32 array, repeated all along a vector of bytes."""
+    words, result = _native(array), Vector(types.int8, VECTOR_BYTES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = builder.load(_address(context, builder, array, args[0], args[1], _INDEX), typ=_INDEX)
+        return builder.bitcast(_as_vector(context, builder, word, types.int32, words), result.llvm)
+
+    return (result(array, types.intp), emit) if array.dtype == types.int32 and array.layout == "C" else None
+
+
+@intrinsic
+def add_byte_products(_: Any, sums: Any, first: Any, second: Any) -> Any:
+    """Add to each 16-bit lane the dot product of its two bytes in `first`, which are 0 to 127, and in `second`.
+
+    This sum wraps around.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if INSTRUCTION_SET == "neon" or INSTRUCTION_SET.startswith("generic"):
+            wide = ir.VectorType(ir.IntType(16), VECTOR_BYTES)
+            products = builder.mul(builder.sext(args[1], wide), builder.sext(args[2], wide))
+            halves = (_shuffle(builder, products, products, list(range(k, VECTOR_BYTES, 2))) for k in (0, 1))
+            return builder.add(args[0], builder.add(*halves))
+        name = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}[VECTOR_BYTES]
+        return builder.add(args[0], _call(builder, f"llvm.x86.{name}", sums.llvm, args[1], args[2]))
+
+    return sums(sums, first, second), emit

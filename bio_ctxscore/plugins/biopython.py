@@ -15,10 +15,11 @@ from bio_ctxscore.errors import SettingError
 from bio_ctxscore.inputs import as_alignment, as_sequence
 from bio_ctxscore.scoring.cache import PreparedSides
 from bio_ctxscore.scoring.hmm_pair import HMMSide, hmm_scorer, is_model
+from bio_ctxscore.scoring.one_sided import MatrixScorer
 from bio_ctxscore.scoring.pairwise import Gaps, aligned_pairs, most_accurate_path
-from bio_ctxscore.scoring.scorers import MatrixScorer, load_scorer
+from bio_ctxscore.scoring.scorers import load_scorer
 from bio_ctxscore.scoring.sides import Scorer
-from bio_ctxscore.structure.template import Template, is_biopython_structure
+from bio_ctxscore.structure.template import is_structure
 
 _GAP_NAMES = [
     f"{step}_{place}_{kind}_score"
@@ -54,10 +55,6 @@ class _OnePath:
 
     def reset(self) -> None:
         self.position = 0
-
-
-def _is_structure(value: Any) -> bool:
-    return isinstance(value, Template) or is_biopython_structure(value)
 
 
 def _shown(value: Any, letters: str) -> Any:
@@ -155,7 +152,7 @@ class ContextAligner(PairwiseAligner):
             raise SettingError("a local alignment cannot have positive gap scores; make them negative")
         if type(target) is str or isinstance(target, Seq | SeqRecord):
             prepared = self._prepared
-        elif self._scorer_given is None and _is_structure(target):
+        elif self._scorer_given is None and is_structure(target):
             prepared = self._delegate("threading", lambda: load_scorer("threading"))
         elif is_model(target):
             prepared = self._delegate("models", lambda: hmm_scorer(None if self._scorer_given is None else self.scorer))
@@ -196,6 +193,11 @@ class ContextAligner(PairwiseAligner):
         """Return the probability that each pair of residues is aligned: (target length, query length)."""
         prepared_target, prepared_query, local = self._prepare(target, query)
         return prepared_query.posteriors(prepared_target, local, self.scorer.bits_per_unit)
+
+    def match_scores(self, target: Any, query: Any) -> Floats:
+        """Return the score of aligning each pair of positions: (target length, query length)."""
+        prepared_target, prepared_query, _ = self._prepare(target, query)
+        return prepared_query.match_scores(prepared_target)
 
     def align_accurately(self, target: Any, query: Any, *, precision: float = 0.0) -> Alignment:
         """Return the alignment of maximum expected accuracy.

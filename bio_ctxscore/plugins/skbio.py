@@ -16,7 +16,7 @@ from bio_ctxscore.homology.threads import thread_count, thread_pool
 from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.scorers import load_scorer
-from bio_ctxscore.scoring.sides import for_local_mode
+from bio_ctxscore.scoring.sides import for_local_mode, for_query
 
 _LEAST_SIMILARITY = 1e-3
 
@@ -69,8 +69,9 @@ def pair_align(
     if mode not in ("global", "local"):
         raise SettingError(f"mode is 'global' or 'local', not {mode!r}")
     scorer = for_local_mode(load_scorer(scorer)) if mode == "local" else load_scorer(scorer)
+    scorer = for_query(scorer, record := as_record(seq2, "seq2"))
     target = Target(scorer.prepare_target(as_record(seq1, "seq1")))
-    query = Query(scorer.prepare_query(as_record(seq2, "seq2")), _gaps(scorer, gap_cost, free_ends))
+    query = Query(scorer.prepare_query(record), _gaps(scorer, gap_cost, free_ends))
     score, corners = query.path(target, mode == "local")
     if not len(corners):
         return PairAlignResult(score, [], None)

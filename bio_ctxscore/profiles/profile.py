@@ -7,8 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import BACKGROUND, PLAIN_CODE, Codes, Floats, encode
+from bio_ctxscore.alphabet import BACKGROUND, PLAIN_CODE, Codes, Floats, decode, encode
 from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats import html
 from bio_ctxscore.formats.alignments import read_alignments
 from bio_ctxscore.formats.files import PathLike, files_in
 from bio_ctxscore.formats.records import MSA, SequenceRecord
@@ -90,6 +91,11 @@ class Profile:
 
     def __repr__(self) -> str:
         return f"<Profile {self.id!r}: {len(self)} columns, Neff {self.neff.mean():.1f}>"
+
+    def _repr_html_(self) -> str:
+        commonest, share = decode(self.frequencies.argmax(axis=1)), html.digits(self.frequencies.max(axis=1), 1)
+        shown = {"master": self.letters, "commonest": commonest, "its share": share, "Neff": html.digits(self.neff, 10)}
+        return html.tracks(repr(self)[1:-1], shown)
 
 
 def check_admixture(admixture: float, half_neff: float) -> None:

@@ -13,7 +13,7 @@ from bio_ctxscore.hmm.model import as_hmm, is_pyhmmer_hmm
 from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
 from bio_ctxscore.scoring.hmm_pair import HMMSide
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target
-from bio_ctxscore.scoring.sides import Scorer, Side, for_local_mode
+from bio_ctxscore.scoring.sides import Scorer, Side, for_local_mode, for_query
 from bio_ctxscore.structure.template import is_biopython_structure
 
 _CACHE_BYTES = 1 << 28
@@ -53,7 +53,7 @@ class PreparedSides:
                 )
             elif type(value).__hash__ is None or is_biopython_structure(value):
                 return make(value)
-        key = key if scorer is self.scorer else (key, "local")
+        key = key if scorer is self.scorer else (key, id(scorer))
         with self.lock:
             found = self.cache.get(key)
         if found is None or (gaps is not None and found.gaps is not gaps):
@@ -68,6 +68,7 @@ class PreparedSides:
         if isinstance(scorer, HMMScorer):
             first, second = (self._get("model", side, scorer, partial(HMMSide, scorer)) for side in (target, query))
             return first, second
+        scorer = scorer if type(query) is str else for_query(scorer, query)
         return (
             self._get("target", target, scorer, lambda value: Target(scorer.prepare_target(value))),
             self._get("query", query, scorer, lambda value: Query(scorer.prepare_query(value), gaps), gaps),

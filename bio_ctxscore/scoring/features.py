@@ -10,9 +10,11 @@ import numpy as np
 
 from bio_ctxscore.alphabet import AMINO_ACIDS, PLAIN_CODE, Floats, Integers, encode
 from bio_ctxscore.context.network import taps
-from bio_ctxscore.context.structure_prediction import Prediction, bundled_predictor
+from bio_ctxscore.context.providers import load_provider
+from bio_ctxscore.context.structure_prediction import Prediction, predict_structure
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.kernels import structural
+from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 from bio_ctxscore.structure.template import Template, accessibility_classes, three_state_codes
 
 _SIZES = 21, 3, 5  # Residues with X, states, and accessibility classes.
@@ -21,6 +23,7 @@ _CLASS_OF_CODE = np.array([[letter in group for group in _RESIDUE_CLASSES].index
 _TABLE = 7**3  # Codes of the largest lookup.
 _MIDDLE_BURIAL = 2
 _RANK = 32
+_VECTOR_SCALE = 1 / 12
 
 
 class Described(NamedTuple):
@@ -37,6 +40,8 @@ def _one_hot(codes: Integers, size: int) -> Floats:
 
 class PaperFeatures:
     """Indicator features of hard classes. A match is a sum of table lookups."""
+
+    two_sided = None
 
     def __init__(self, *, simple: bool, anova: bool, window: bool) -> None:
         combinations = np.array(list(product(*map(range, _SIZES)))).T
@@ -67,7 +72,8 @@ class PaperFeatures:
             letters, codes.astype(np.uint16), (indices.astype(np.uint16), np.ones(indices.shape, np.float32))
         )
 
-    def query(self, query: Prediction) -> Described:
+    def query(self, query: Any) -> Described:
+        query = predict_structure(query)
         return self._describe(query.letters, query.states.argmax(axis=1), accessibility_classes(query.accessibility))
 
     def target(self, template: Template) -> Described:
@@ -109,19 +115,26 @@ class PaperFeatures:
 class ContextFeatures:
     """Context profiles and predicted probabilities of both sides, and the template's true environment.
 
-    A match is a bilinear form.
+    A match is a bilinear form. With a `two_sided` scorer, its provider predicts and its vectors are features too.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, two_sided: TwoSidedScorer | None = None) -> None:
+        self.two_sided, self.rank = None, _RANK if two_sided is None else _RANK + WIDTH // 2
+        # The shapes need no language model.
         template = Template.from_annotation("A", "C")
-        target, query = self.target(template), self.query(bundled_predictor().predict(template.profile))
-        self.shape = target.match.shape[1], query.match.shape[1]
+        target, query = self.target(template), self.query(template)
+        self.two_sided, added = two_sided, 0 if two_sided is None else WIDTH - 1
+        self.shape = target.match.shape[1] + added, query.match.shape[1] + added
         self.match_size = self.shape[0] * self.shape[1]
         self.gap_mask = np.ones((target.gaps[1].shape[1], 4), np.float32)
 
-    @staticmethod
-    def _shared(prediction: Prediction) -> list[Floats]:
+    def _predict(self, query: Any) -> Prediction:
+        is_ours = self.two_sided is None or isinstance(query, Prediction)
+        return predict_structure(query, predictor=None if is_ours else self.two_sided.provider)  # type: ignore[union-attr]
+
+    def _shared(self, prediction: Prediction) -> list[Floats]:
         profile = prediction.profile
+        vectors = [] if self.two_sided is None else self.two_sided.steps([profile.letters])
         predicted = np.column_stack([prediction.states - 1 / 3, 4 * prediction.accessibility - 1])
         neighbours = taps(predicted, 4).reshape(len(profile), 9, -1)[:, [0, 2, 3, 5, 6, 8]].reshape(len(profile), -1)
         # The factors set how strongly each kind of feature is regularised.
@@ -132,6 +145,7 @@ class ContextFeatures:
             1.5 * predicted,
             1.5 * (prediction.burial - 0.2),
             0.6 * neighbours,
+            *(_VECTOR_SCALE * steps[:, 1:] for steps in vectors),
         ]
 
     @staticmethod
@@ -145,11 +159,12 @@ class ContextFeatures:
         indices = np.tile(np.arange(values.shape[1], dtype=np.uint16), (len(values), 1))
         return Described(letters, np.hstack(match, dtype=np.float32), (indices, values.astype(np.float32)))
 
-    def query(self, query: Prediction) -> Described:
+    def query(self, query: Any) -> Described:
+        query = self._predict(query)
         return self._describe(query.letters, self._shared(query), query.states[:, :2], 3 * query.accessibility - 1)
 
     def target(self, template: Template) -> Described:
-        prediction = bundled_predictor().predict(template.profile)
+        prediction = self._predict(template.profile)
         # Predictions stand in for whatever the structure does not show.
         codes, classes = three_state_codes(template.secondary_structure), accessibility_classes(template.accessibility)
         states = np.where(codes[:, None] < 0, prediction.states, _one_hot(codes, 3))
@@ -180,7 +195,7 @@ class ContextFeatures:
     def compact(self, tables: Floats) -> Any:
         """Factor the form, so that the kernels take short vectors."""
         left, strengths, right = np.linalg.svd(tables.astype(float), full_matrices=False)
-        return (left * strengths)[:, :_RANK].astype(np.float32), right[:_RANK].T.astype(np.float32)
+        return (left * strengths)[:, : self.rank].astype(np.float32), right[: self.rank].T.astype(np.float32)
 
     def query_arrays(self, factors: Any, match: Floats) -> dict[str, Any]:
         return {"values": match @ factors[1]}
@@ -190,12 +205,18 @@ class ContextFeatures:
 
 
 Features = PaperFeatures | ContextFeatures
-FEATURE_SETS = ("simple", "anova2", "simple+anova2", "simple+anova2+window3", "context")
+FEATURE_SETS = ("simple", "anova2", "simple+anova2", "simple+anova2+window3", "context", "vectors", "esm2")
 
 
-def feature_set(name: str) -> Features:
+def feature_set(name: str, provider: Any = None) -> Features:
+    """`provider` has the vectors of the set 'vectors', and is 'context' by default. 'esm2' is short for its own."""
     if name not in FEATURE_SETS:
         raise SettingError(f"'{name}' is not a feature set; use one of {', '.join(FEATURE_SETS)}")
+    if name in ("vectors", "esm2"):
+        provider = load_provider(provider or ("esm2" if name == "esm2" else "context"))
+        if not getattr(provider, "pair_arrays", None):
+            raise SettingError(f"{provider!r} has no vectors; train them with 'ctxscore train scorer'")
+        return ContextFeatures(TwoSidedScorer(provider))
     if name == "context":
         return ContextFeatures()
     return PaperFeatures(simple="simple" in name, anova="anova2" in name, window="window3" in name)

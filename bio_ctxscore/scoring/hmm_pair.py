@@ -11,9 +11,11 @@ from bio_ctxscore.hmm.comparison import HMMScorer, PreparedHMM
 from bio_ctxscore.hmm.model import ProfileHMM, is_pyhmmer_hmm
 from bio_ctxscore.inputs import as_alignment
 from bio_ctxscore.profiles import Profile
-from bio_ctxscore.scoring.pairwise import tidy_path
-from bio_ctxscore.scoring.scorers import MatrixScorer, ProfileScorer, load_scorer
+from bio_ctxscore.scoring.one_sided import MatrixScorer, ProfileScorer
+from bio_ctxscore.scoring.pairwise import path_through
+from bio_ctxscore.scoring.scorers import load_scorer
 from bio_ctxscore.scoring.sides import Side
+from bio_ctxscore.scoring.two_sided import TwoSidedScorer
 
 
 def is_model(value: Any) -> bool:
@@ -30,6 +32,7 @@ def hmm_scorer(scorer: Any) -> HMMScorer:
     if scorer is None:
         return HMMScorer()
     loaded = load_scorer(scorer)
+    loaded = loaded.one_sided if isinstance(loaded, TwoSidedScorer) else loaded
     if not isinstance(loaded, ProfileScorer | MatrixScorer) or vars(loaded) != vars(type(loaded)(loaded.provider)):
         raise SettingError("HMM-HMM comparison takes a provider, or an HMMScorer for other settings")
     return HMMScorer(loaded.provider)
@@ -37,15 +40,14 @@ def hmm_scorer(scorer: Any) -> HMMScorer:
 
 def corners_of(pairs: Integers, ends: tuple[int, int] | None = None) -> Integers:
     """Return the path through these pairs. With `ends`, it runs from the start of both sides to there."""
-    breaks = np.flatnonzero((np.diff(pairs, axis=0) != 1).any(axis=1)).tolist()
+    breaks = np.flatnonzero((pairs[1:] - pairs[:-1] != 1).any(axis=1)).tolist()
     blocks = zip([0, *(k + 1 for k in breaks)], [*breaks, -1], strict=True) if len(pairs) else ()
-    corners: list[Any] = [[0, 0]] if ends else []
-    for start, stop in [
-        *((pairs[a].tolist(), (pairs[b] + 1).tolist()) for a, b in blocks),
-        *([(ends, ends)] if ends else []),
-    ]:
-        corners += [[start[0], corners[-1][1]], start, stop] if corners else [start, stop]
-    return tidy_path(np.array(corners, np.int64).reshape(-1, 2))
+    runs = [(pairs[first].tolist(), (pairs[last] + 1).tolist()) for first, last in blocks]
+    return (
+        path_through(runs, ([0, 0], list(ends)))
+        if ends
+        else path_through(runs, (runs[0][0], runs[-1][1]) if runs else None)
+    )
 
 
 class HMMSide:
@@ -66,6 +68,9 @@ class HMMSide:
     def paths(self, target: "HMMSide", local: bool, count: int) -> list[tuple[float, Integers]]:
         found = self.scorer.alternatives(target.model, self.model, count, local)
         return [self._path(each, target.model, local) for each in found]
+
+    def match_scores(self, target: "HMMSide") -> Floats:
+        return np.log2(self.scorer.match_odds(target.model, self.model) + 1e-30) / self.scorer.bits_per_unit
 
     def posteriors(self, target: "HMMSide", local: bool, _bits_per_unit: float) -> Floats:
         return self.scorer.posteriors(target.model, self.model, local)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,8 +12,7 @@ from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.kernels import batch, pair
 from bio_ctxscore.kernels.host import aligned
-from bio_ctxscore.scoring.scorers import STEPS_PER_UNIT
-from bio_ctxscore.scoring.sides import Side
+from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side
 
 MAX_POSTERIOR_CELLS = 50_000_000
 _EXACT_IN_SINGLE = 2**24 / STEPS_PER_UNIT
@@ -215,13 +215,17 @@ def aligned_pairs(corners: Integers) -> tuple[Integers, Integers]:
     return starts[:, 0] + within, starts[:, 1] + within
 
 
+def path_through(runs: list[Any], ends: tuple[list[int], list[int]] | None) -> Integers:
+    """Join runs of pairs, each a start and a stop, by at most one deletion and then one insertion."""
+    corners = [ends[0]] if ends else []
+    for start, stop in [*runs, (ends[1], ends[1])] if ends else ():
+        for corner in ([start[0], corners[-1][1]], start, stop):
+            if corner != corners[-1]:
+                corners.append(corner)
+    return np.array(corners, np.int64).reshape(-1, 2)
+
+
 def tidy_path(corners: Integers) -> Integers:
-    """Between two runs of pairs, leave at most one deletion and then one insertion."""
-    tidy = corners[:1].tolist()
-    steps = np.diff(corners, axis=0)
-    blocks = [(corners[k], corners[k + 1]) for k in np.flatnonzero(steps.all(axis=1))]
-    for start, stop in [*blocks, *((end, end) for end in corners[-1:])]:
-        for corner in ([start[0], tidy[-1][1]], list(start), list(stop)):
-            if corner != tidy[-1]:
-                tidy.append(corner)
-    return np.array(tidy, np.int64).reshape(-1, 2)
+    points = corners.tolist()
+    runs = [(a, b) for a, b in pairwise(points) if a[0] != b[0] and a[1] != b[1]]
+    return path_through(runs, (points[0], points[-1]) if points else None)

@@ -8,6 +8,8 @@ import numpy as np
 from bio_ctxscore.alphabet import LETTERS, Floats, Integers
 from bio_ctxscore.errors import SettingError
 
+STEPS_PER_UNIT = 16  # Sums of such scores are exact in single precision.
+
 
 @dataclass(frozen=True, eq=False)
 class Side:
@@ -61,6 +63,11 @@ class Scorer(Protocol):
     def prepare_query(self, query: Any, /) -> Side: ...
 
     def prepare_target(self, target: Any, /) -> Side: ...
+
+
+def for_query(scorer: Scorer, query: Any) -> Scorer:
+    """A scorer that suits some queries only has a `for_query` that names another for the rest."""
+    return scorer.for_query(query) if hasattr(scorer, "for_query") else scorer
 
 
 def for_local_mode(scorer: Scorer) -> Scorer:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bio_ctxscore.alphabet import PLAIN_CODE, Floats, Integers, encode
 from bio_ctxscore.errors import InputError
+from bio_ctxscore.formats import html
 from bio_ctxscore.formats.coordinates import Residue, read_residues, residues_of_biopython
 from bio_ctxscore.formats.dssp import read_dssp
 from bio_ctxscore.formats.files import PathLike, stem_of, suffix_of
@@ -111,6 +112,14 @@ class Template:
         shares = (f"{self.three_states.count(state) / len(self):.0%}" for state in "HE")
         return "<Template {!r}: {} residues, {} helix, {} strand>".format(self.id, len(self), *shares)
 
+    def _repr_html_(self) -> str:
+        shown = {
+            "residue": self.letters,
+            "state": self.secondary_structure,
+            "exposure": html.digits(self.accessibility, 1),
+        }
+        return html.tracks(repr(self)[1:-1], shown)
+
 
 def only_chain(templates: list[Template], chain: str | None, place: str) -> Template:
     chosen = [template for template in templates if chain is None or template.chain == chain.strip()]
@@ -173,8 +182,12 @@ def templates_of_biopython(entity: Any) -> list[Template]:
     return [only_chain(templates, entity.id, repr(entity))] if entity.level == "C" else templates
 
 
+def is_structure(value: Any) -> bool:
+    return isinstance(value, Template) or is_biopython_structure(value)
+
+
 def as_template(value: Any) -> Template | None:
     """Return a template for one or for a Bio.PDB object, and None for anything else."""
-    if is_biopython_structure(value):
-        return Template.from_biopython(value)
-    return value if isinstance(value, Template) else None
+    if not is_structure(value):
+        return None
+    return value if isinstance(value, Template) else Template.from_biopython(value)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
-from bio_ctxscore.context.structure_prediction import predict_structure
 from bio_ctxscore.kernels import structural
 from bio_ctxscore.scoring.features import Described, Features, split_weights
 from bio_ctxscore.scoring.pairwise import aligned_pairs
@@ -31,7 +30,7 @@ def describe_references(features: Features, references: Sequence[Reference]) -> 
     templates = {id(reference.template): reference.template for reference in references}
     queries = {id(reference.query): reference.query for reference in references}
     targets = {key: features.target(template) for key, template in templates.items()}
-    described = {key: features.query(predict_structure(query)) for key, query in queries.items()}
+    described = {key: features.query(query) for key, query in queries.items()}
     cases = []
     for template, query, corners, group in references:
         partners, (in_template, in_query) = np.full(len(template), -1), aligned_pairs(corners)

@@ -12,7 +12,7 @@ from bio_ctxscore.alphabet import FROM_NCBI, GAP, Codes, Floats, Integers, decod
 from bio_ctxscore.context.mixture import COUNTS_OF_CODE, OUTSIDE, WINDOW_CODE, StateMixture
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.arrays import Archive
-from bio_ctxscore.formats.files import PathLike, suffix_of
+from bio_ctxscore.formats.files import PathLike, files_in, suffix_of
 from bio_ctxscore.profiles import Profile, as_profile, read_profiles
 
 MAX_WINDOW = 51
@@ -22,11 +22,28 @@ _RAGGED_END = 12  # Residues.
 _REMOTE_IDENTITY = 0.25  # How conserved the homologues are that a model should describe.
 
 
+def divergence(identity: Any) -> Any:
+    """The share of remote homologues' substitutions that an alignment of this mean identity shows."""
+    return np.clip((1 - identity) / (1 - _REMOTE_IDENTITY), 0.01, 1)
+
+
+def is_inner(position: Integers, length: Any) -> Any:
+    """Few homologues reach a protein's ends, which therefore look conserved."""
+    return np.minimum(position, length - 1 - position) >= np.minimum(_RAGGED_END, length // 4)
+
+
 def _read_arrays(path: PathLike) -> tuple[Codes, Floats, Floats, Integers]:
     arrays = Archive(path)
     if arrays["freqs"].shape[1:] != (20,):
         raise InputError(f"{path}: 'freqs' needs 20 numbers a column")
     return encode(arrays["residues"].tobytes()), arrays["freqs"][:, FROM_NCBI], arrays["neff"], arrays["offsets"]
+
+
+def _joined(profiles: list[Profile]) -> tuple[Codes, Floats, Floats, Integers]:
+    codes, frequencies, neff = (
+        np.concatenate([getattr(profile, name) for profile in profiles]) for name in ("codes", "frequencies", "neff")
+    )
+    return codes, frequencies, neff, np.cumsum([0, *map(len, profiles)])
 
 
 def read_training_profiles(path: PathLike) -> Iterator[Profile]:
@@ -67,14 +84,11 @@ class TrainingColumns:
         totals = self.frequencies.sum(axis=1, keepdims=True)
         self.frequencies /= np.maximum(totals, 1e-9)
 
-        # A shallow alignment shows a share of the substitutions that remote homologues would.
         kept = self.frequencies[places, np.minimum(self.codes[places], 19)]
         identity = np.add.reduceat(kept, offsets[:-1]) / lengths
-        self.divergence[places] = np.clip((1 - identity) / (1 - _REMOTE_IDENTITY), 0.01, 1)[protein]
+        self.divergence[places] = divergence(identity)[protein]
 
-        # Few homologues reach a protein's ends, which therefore look conserved.
-        position = np.arange(len(codes)) - offsets[protein]
-        inner = np.minimum(position, lengths[protein] - 1 - position) >= np.minimum(_RAGGED_END, lengths[protein] // 4)
+        inner = is_inner(np.arange(len(codes)) - offsets[protein], lengths[protein])
         informative = inner & (self.codes[places] < 20) & (neff > 1) & (totals[places, 0] > 0)
         proteins = np.random.default_rng(0).permutation(np.unique(protein[informative]))
         if len(proteins) < 2:
@@ -90,20 +104,28 @@ class TrainingColumns:
         profiles = [as_profile(alignment) for alignment in alignments]
         if not profiles:
             raise InputError("there are no alignments to train on")
-        codes, frequencies, neff = (
-            np.concatenate([getattr(profile, name) for profile in profiles])
-            for name in ("codes", "frequencies", "neff")
-        )
-        return cls(codes, frequencies, neff, np.cumsum([0, *map(len, profiles)]))
+        return cls(*_joined(profiles))
+
+    @classmethod
+    def from_files(cls, paths: Iterable[PathLike]) -> Self:
+        """Take .npz files of profile arrays, files of alignments, and folders of either."""
+        parts = [
+            _read_arrays(file) if suffix_of(file) == ".npz" else _joined(list(read_profiles(file)))
+            for path in paths
+            for file in files_in(path)
+        ]
+        *columns, offsets = zip(*parts, strict=True)
+        if any(own[0] or own[-1] != len(codes) for own, codes in zip(offsets, columns[0], strict=True)):
+            raise InputError("the offsets and residues of the training profiles do not match")
+        codes, frequencies, neff = map(np.concatenate, columns)
+        return cls(codes, frequencies, neff, np.cumsum(np.concatenate([[0], *map(np.diff, offsets)])))
 
     @classmethod
     def of(cls, data: "Self | PathLike | Iterable[Any]") -> Self:
-        """Take a .npz of profile arrays, a folder or file of alignments, or alignments in memory."""
+        """Take a path as `from_files` does, or alignments in memory."""
         if isinstance(data, cls):
             return data
-        if not isinstance(data, str | os.PathLike):
-            return cls.from_alignments(data)  # type: ignore[arg-type]
-        return cls(*_read_arrays(data)) if suffix_of(data) == ".npz" else cls.from_alignments(read_profiles(data))
+        return cls.from_files([data]) if isinstance(data, str | os.PathLike) else cls.from_alignments(data)  # type: ignore[arg-type]
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()

@@ -48,7 +48,9 @@ def train_structure_provider(
         (held_out if group in held_groups else training).append(Example(inputs, tempered, logs))
 
     def judge(network: Network) -> float:
-        gains = [counts * (np.log(softmax(logs + network.forward(inputs))) - logs) for inputs, counts, logs in held_out]
+        gains = [
+            counts * (np.log(softmax(logs + network.forward(inputs))) - logs) for inputs, counts, logs, _ in held_out
+        ]
         return float(sum(gain.sum() for gain in gains) / sum(example.counts.sum() for example in held_out) / np.log(2))
 
     shape: dict[str, Any] = {"width": width, "reach": 1, "dilations": (3,), "learning_rate": 2e-3, "decay": 1.0}

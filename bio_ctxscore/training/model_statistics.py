@@ -10,7 +10,7 @@ from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.records import MSA
 from bio_ctxscore.hmm.comparison import HMMScorer
 from bio_ctxscore.homology.model_search import ModelComparison, ModelShard, pair_features
-from bio_ctxscore.training.null_model import Exceedances, fit_null_model, fold_of
+from bio_ctxscore.training.null_model import fit_to_pairs, fold_of
 
 _TAIL = 0.04
 _DEPTHS = (1, 5, 20)  # Rows that a family is cut to.
@@ -44,7 +44,7 @@ def train_model_statistics(alignments: Sequence[MSA], classes: Mapping[str, str]
     if len({fold_of(classes[msa.id]) for msa in labelled}) < 10:
         raise InputError("calibration needs alignments of at least ten folds, with their SCOP classes in a FASTA file")
     families = labelled + [_variant(msa, rng) for msa in labelled[::2]]
-    shard = ModelShard(comparison.shard_arrays([comparison.prepare_target(msa) for msa in families]))
+    shard = ModelShard(comparison.shard_arrays(families))
     names, folds = np.array([(msa.id, fold_of(classes[msa.id])) for msa in families]).T
     summaries, order, parts = shard.arrays["summaries"], np.argsort(-shard.lengths, kind="stable"), []
     for k in range(len(families)):
@@ -54,16 +54,6 @@ def train_model_statistics(alignments: Sequence[MSA], classes: Mapping[str, str]
             (pair_features(summaries[k], summaries[chosen]), summaries[chosen, 0], bits, folds[chosen] == folds[k])
         )
     features, log_lengths, bits, related = (np.concatenate(column) for column in zip(*parts, strict=True))
-
-    # A rough fit says where each pair's tail begins.
-    rough = np.column_stack([features[:, 1:], log_lengths, features[:, 1] * log_lengths, np.ones(len(bits))])
-    logs = np.log(np.maximum(bits, 1))
-    typical = rough @ np.linalg.lstsq(rough[~related], logs[~related])[0]
-    thresholds = np.exp(typical + np.quantile((logs - typical)[~related], 1 - _TAIL))
-    tails = [
-        Exceedances(features[n], log_lengths[n], False, 1, thresholds[n], bits[n : n + int(bits[n] > thresholds[n])])
-        for n in np.flatnonzero(~related)
-    ]
-    model = fit_null_model(tails, rng)
+    model = fit_to_pairs(features[~related], log_lengths[~related], bits[~related], _TAIL, rng)
     intercept, slope = model.gumbel(features, log_lengths)
     return model._asdict() | {"homology": _logistic(intercept - slope * bits, related)}

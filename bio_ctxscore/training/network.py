@@ -13,40 +13,51 @@ from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.kernels.adam import adam_step
 from bio_ctxscore.training.rounds import State, run_rounds
 
-_BATCH_RESIDUES = 1500
-
 
 class Example(NamedTuple):
-    """`counts` (length, outputs) are the observed classes, all zero where unknown. `offsets` add to the outputs."""
+    """`counts` (length, outputs) are the observed classes, all zero where unknown. `offsets` add to the outputs.
+
+    `unchanged` adds to the probabilities: the odds that a class was seen only because nothing had changed yet.
+    """
 
     inputs: Floats
     counts: Floats
     offsets: Floats | None = None
+    unchanged: Floats | None = None
 
 
-def _batch(examples: Sequence[Example], gap: int) -> tuple[Floats, Floats, Floats, Floats]:
-    total = sum(len(example.inputs) + gap for example in examples)
-    inputs, mask = np.zeros((total, examples[0].inputs.shape[1]), np.float32), np.zeros((total, 1), np.float32)
-    counts, offsets = np.zeros((2, total, examples[0].counts.shape[1]), np.float32)
-    start = 0
-    for example in examples:
-        rows = slice(start, start + len(example.inputs))
-        inputs[rows], counts[rows], mask[rows] = example.inputs, example.counts, 1
-        offsets[rows] = 0 if example.offsets is None else example.offsets
-        start = rows.stop + gap
-    return inputs, counts, offsets, mask
+def padded(parts: Sequence[Floats | None], lengths: Sequence[int], gap: int, width: int) -> Floats:
+    """Lay proteins' rows end to end, with `gap` rows of zeros after each. None stands for zeros."""
+    joined, start = np.zeros((sum(lengths) + gap * len(lengths), width), np.float32), 0
+    for part, length in zip(parts, lengths, strict=True):
+        if part is not None:
+            joined[start : start + length] = part
+        start += length + gap
+    return joined
 
 
-def likelihood_gradient(network: Network, examples: Sequence[Example], groups: Sequence[slice]) -> list[Floats]:
-    """Return the gradient of sum(counts * ln probabilities) for each layer."""
-    inputs, counts, offsets, mask = _batch(examples, max(network.reach, *network.dilations))
+def batch_forward(
+    network: Network, inputs: Sequence[Floats], dropout: float, rng: np.random.Generator | None
+) -> tuple[Floats, list[Any], int]:
+    """Return the outputs of proteins laid end to end, the tape for `backward`, and the gap between the proteins."""
+    lengths, gap = [len(each) for each in inputs], max([network.reach, *network.dilations])
+    joined = padded(inputs, lengths, gap, inputs[0].shape[1])
+    if dropout and rng:
+        # Whole channels of a protein, because neighbouring positions would make up for single values.
+        kept = (rng.random((len(inputs), joined.shape[1]), np.float32) >= dropout) / np.float32(1 - dropout)
+        joined *= np.repeat(kept, np.add(lengths, gap), axis=0)
     tape: list[Any] = []
-    logits = network.forward(inputs, mask, tape)
-    active = tape[-1][1]
-    slopes = np.hstack(
-        [counts[:, g] - counts[:, g].sum(1, keepdims=True) * softmax((logits + offsets)[:, g]) for g in groups]
-    )
+    mask = padded([np.ones((1, 1))] * len(inputs), lengths, gap, 1)
+    active = network.last_hidden(joined, mask, tape)
+    return network.read_out(active), [*tape, active], gap
+
+
+def backward(network: Network, tape: list[Any], slopes: Floats) -> list[Floats]:
+    """Return each layer's gradient, from the slopes with respect to the outputs."""
+    *tape, active = tape
     gradients = [np.vstack([active.T @ slopes, slopes.sum(axis=0)])]
+    if not tape:
+        return gradients
     through_active, through_hidden = slopes @ network.layers[-1][:-1].T, np.zeros_like(active)
     for number in reversed(range(len(tape))):
         seen, active = tape[number]
@@ -62,6 +73,45 @@ def likelihood_gradient(network: Network, examples: Sequence[Example], groups: S
     return gradients[::-1]
 
 
+def likelihood_gradient(
+    network: Network,
+    examples: Sequence[Example],
+    groups: Sequence[slice],
+    dropout: float = 0,
+    rng: np.random.Generator | None = None,
+) -> list[Floats]:
+    """Return the gradient of sum(counts * ln probabilities) for each layer."""
+    inputs, *labels = zip(*examples, strict=True)
+    logits, tape, gap = batch_forward(network, inputs, dropout, rng)
+    counts, offsets, unchanged = (padded(parts, list(map(len, inputs)), gap, logits.shape[1]) for parts in labels)
+    slopes = np.empty_like(logits)
+    for group in groups:
+        predicted = softmax(logits[:, group] + offsets[:, group]) + 1e-12
+        own = counts[:, group] * predicted / (predicted + unchanged[:, group])
+        slopes[:, group] = own - own.sum(axis=1, keepdims=True) * predicted
+    return backward(network, tape, slopes)
+
+
+def _orthogonal(matrix: Floats) -> Floats:
+    """Bring a tall matrix's singular values near 1, by the Newton-Schulz iteration of the Muon optimiser."""
+    matrix = matrix / (np.linalg.norm(matrix) + np.float32(1e-12))
+    for _ in range(4):
+        gram = matrix.T @ matrix
+        matrix = 3.4445 * matrix + matrix @ (2.0315 * gram @ gram - 4.775 * gram)
+    return matrix
+
+
+def climb(layer: Floats, slopes: Floats, moments: Floats, rate: float, step: int, orthogonal: bool) -> None:
+    """Take one step of Adam, or an orthogonal one of about the same size, which learns more from each batch."""
+    if not orthogonal:
+        adam_step(layer.ravel(), slopes.ravel(), *moments, rate, step)
+        return
+    mean = moments[0].reshape(layer.shape)
+    mean *= 0.9
+    mean += slopes
+    layer += np.float32(0.2 * rate * np.sqrt(len(layer))) * _orthogonal(0.9 * mean + slopes)
+
+
 def fit_network(
     examples: Sequence[Example],
     groups: Sequence[slice],
@@ -74,9 +124,11 @@ def fit_network(
     decay: float,
     rounds: int,
     initial: Network | None = None,
+    dropout: float = 0,
+    batch_residues: int = 1500,
     **run: Any,
 ) -> Network:
-    """Adam with weight decay and a falling rate. A round is one pass. `run` goes to `run_rounds`."""
+    """Train with weight decay and a falling rate. A round is one pass. `run` goes to `run_rounds`."""
     shapes = [((2 * reach + 1) * examples[0].inputs.shape[1] + 1, width), *[(3 * width + 1, width)] * len(dilations)]
     shapes.append((width + 1, examples[0].counts.shape[1]))
 
@@ -94,13 +146,13 @@ def fit_network(
 
     def advance(state: State, number: int, rng: np.random.Generator) -> float:
         network, shuffled = network_of(state), (examples[k] for k in rng.permutation(len(examples)))
-        batches = list(portions(shuffled, lambda example: len(example.inputs), _BATCH_RESIDUES))
+        batches = list(portions(shuffled, lambda example: len(example.inputs), batch_residues))
         for done, batch in enumerate(batches):
             state["steps"] = step = int(state["steps"]) + 1
             rate = learning_rate * min(step / 50, 1 - (number + done / len(batches)) / rounds)
-            for k, slopes in enumerate(likelihood_gradient(network, batch, groups)):
+            for k, slopes in enumerate(likelihood_gradient(network, batch, groups, dropout, rng)):
                 network.layers[k] *= np.float32(1 - rate * decay)
-                adam_step(network.layers[k].ravel(), slopes.ravel(), *state[f"moments{k}"], rate, step)
+                climb(network.layers[k], slopes, state[f"moments{k}"], rate, step, k < len(shapes) - 1)
         return judge(network)
 
     digest = hashlib.sha256()

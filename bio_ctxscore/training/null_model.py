@@ -75,3 +75,22 @@ def fit_null_model(tails: Sequence[Exceedances], rng: np.random.Generator) -> Nu
         slopes -= 3 * values
         adam_step(values, slopes, mean, square, 0.005 * (1 - step / _STEPS), step + 1)
     return model
+
+
+def fit_to_pairs(
+    features: Floats, log_lengths: Floats, bits: Floats, tail: float, rng: np.random.Generator
+) -> NullModel:
+    """Fit the best share `tail` of unrelated pairs that each have features of their own."""
+    # A rough fit says where each pair's tail begins.
+    rough = np.column_stack([features[:, 1:], log_lengths, features[:, 1] * log_lengths, np.ones(len(bits))])
+    logs, some = np.log(np.maximum(bits, 0) + 2), slice(None, None, 1 + len(bits) // 200_000)
+    typical = rough @ np.linalg.lstsq(rough[some], logs[some])[0]
+    thresholds = np.exp(typical + np.quantile(logs - typical, 1 - tail)) - 2
+    over, stands_for = bits > thresholds, max(round(0.2 / tail), 1)  # Of the rest, a sample will do.
+    tails = [
+        Exceedances(
+            features[n], log_lengths[n], False, 1 if over[n] else stands_for, thresholds[n], bits[n : n + int(over[n])]
+        )
+        for n in np.flatnonzero(over | (rng.integers(stands_for, size=len(bits)) == 0))
+    ]
+    return fit_null_model(tails, rng)

@@ -1,6 +1,7 @@
 """Train the predictor of secondary structure and accessibility."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,17 @@ def _words(letters: str, step: int = 1) -> Iterator[tuple[int, str]]:
     return ((start, word) for start, word in words if len(set(word)) > 6 and "HHH" not in word)  # Not tags.
 
 
-def _labels(template: Template) -> Any:
+def _unseen(proteins: Iterable[Any], exclude: Iterable[str]) -> list[Any]:
+    banned = {word for letters in exclude for _, word in _words(letters)}
+    return [protein for protein in proteins if not any(word in banned for _, word in _words(protein.letters))]
+
+
+def unseen_templates(templates: Iterable[Template], exclude: Iterable[str]) -> list[Template]:
+    """Return one template for each sequence that shares no word with those in `exclude`."""
+    return _unseen({template.letters: template for template in templates}.values(), exclude)
+
+
+def structure_labels(template: Template) -> Any:
     states, classes = three_state_codes(template.secondary_structure), accessibility_classes(template.accessibility)
     return np.hstack([states[:, None] == np.arange(3), classes[:, None] == np.arange(5)]).astype(np.float16)
 
@@ -35,7 +46,7 @@ def _example(profile: Profile, labels: Any) -> Example:
     return Example(predictor_inputs(profile, context_log_odds(profile)).astype(np.float16), labels)
 
 
-def _profile_examples(templates: Sequence[Template], profiles: Iterable[Profile]) -> Iterator[Example]:
+def labelled_profiles(templates: Sequence[Template], profiles: Iterable[Profile]) -> Iterator[tuple[Profile, Any]]:
     """Label the profiles of proteins that are among the templates."""
     index = {word: (template, start) for template in templates for start, word in _words(template.letters, _WORD)}
     for profile in profiles:
@@ -49,7 +60,7 @@ def _profile_examples(templates: Sequence[Template], profiles: Iterable[Profile]
             same = profile.codes[own] == as_profile(template.letters).codes[theirs]
             if same.mean() > 0.9:
                 part = Profile("", "", decode(profile.codes[own]), profile.frequencies[own], profile.neff[own])
-                yield _example(part, _labels(template)[theirs])
+                yield part, structure_labels(template)[theirs]
 
 
 def _model_labelled(profiles: Iterable[Profile], teacher: StructurePredictor) -> Iterator[Example]:
@@ -79,19 +90,17 @@ def train_predictor(
     model-labelled by `start`. `report` gets the held-out share of right states.
     """
     require_positive(width=width, rounds=rounds)
-    banned = {word for letters in exclude for _, word in _words(letters)}
-    kept = list({t.letters: t for t in templates if not any(word in banned for _, word in _words(t.letters))}.values())
+    exclude = list(exclude)
+    kept = unseen_templates(templates, exclude)
     if len(kept) < 2:
         raise InputError("training needs at least two structures, so that one can be held out")
     kept = [kept[k] for k in np.random.default_rng(0).permutation(len(kept))]
     held = max(1, round(len(kept) * _HELD_OUT_SHARE))
-    examples = [_example(as_profile(template.letters), _labels(template)) for template in kept]
+    examples = [_example(as_profile(template.letters), structure_labels(template)) for template in kept]
     profiles = list(profiles)
-    examples += _profile_examples(kept[held:], profiles)
+    examples += starmap(_example, labelled_profiles(kept[held:], profiles))
     if start:
-        banned |= {word for template in kept[:held] for _, word in _words(template.letters)}
-        unseen = (profile for profile in profiles if not any(word in banned for _, word in _words(profile.letters)))
-        examples += _model_labelled(unseen, start)
+        examples += _model_labelled(_unseen(profiles, [*exclude, *(each.letters for each in kept[:held])]), start)
         width = start.network.layers[0].shape[1]
 
     def judge(network: Network) -> float:

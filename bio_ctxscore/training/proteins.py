@@ -58,7 +58,7 @@ class Reference(NamedTuple):
     @classmethod
     def from_cigar(cls, template: Template, query: Any, cigar: str, group: str = "") -> "Reference":
         """M aligns two residues, D skips one of the template, and I one of the query."""
-        lengths = len(template), len(query if isinstance(query, str) else query.letters)
+        lengths = len(template.letters), len(query if isinstance(query, str) else query.letters)
         runs = re.findall(r"(\d{1,6})([MDI])", cigar)
         steps = [(int(count) * (kind != "I"), int(count) * (kind != "D")) for count, kind in runs]
         corners = np.cumsum([(0, 0), *steps], axis=0)
@@ -79,15 +79,15 @@ class Reference(NamedTuple):
         return cls.from_cigar(template, query, "".join(runs), group)
 
 
-def read_references(paths: Iterable[PathLike], proteins: Mapping[str, Any]) -> list[Reference]:
-    """Read tables of target, query and cigar. Pairs whose target has no structure are passed over."""
+def read_references(paths: Iterable[PathLike], proteins: Mapping[str, Any], structured: bool = True) -> list[Reference]:
+    """Read tables of target, query and cigar. If `structured`, pairs whose target has no structure are passed over."""
     references = []
     for path in paths:
         for row in read_table(path, "target", "query", "cigar"):
             for name in row["target"], row["query"]:
                 if name not in proteins:
                     raise InputError(f"{path}: '{name}' is in none of the protein files; add its file")
-            if isinstance(template := proteins[row["target"]], Template):
+            if isinstance(template := proteins[row["target"]], Template) or not structured:
                 references.append(
                     Reference.from_cigar(template, proteins[row["query"]], row["cigar"], row.get("group", ""))
                 )

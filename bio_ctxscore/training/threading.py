@@ -63,7 +63,8 @@ def train_threading(
     references: Sequence[Reference],
     *,
     validation: Sequence[Reference] | None = None,
-    features: str = "context",
+    features: str = "vectors",
+    provider: Any = None,
     loss: str = "q",
     mode: str = "global",
     c: float | Sequence[float] = (0.015, 0.06),
@@ -78,7 +79,8 @@ def train_threading(
 
     Training stops when the objective is within C * `precision` of its least. `groups` of pairs share a slack;
     as many groups as pairs gives the paper's algorithm. `calibrate` fits the E-values of fold recognition.
-    A round is one value of C, smallest first, after which `report` gets the validation Q (or Q4).
+    `provider` has the vectors that are among the features. A round is one value of C, smallest first,
+    after which `report` gets the validation Q (or Q4).
     """
     values = sorted(np.atleast_1d(c).tolist())
     require_positive(c=values[0], precision=precision, groups=groups)
@@ -86,7 +88,7 @@ def train_threading(
         raise SettingError(f"loss is q or q4 and mode is local or global, not {loss!r} and {mode!r}")
     if not validation:
         references, validation = _hold_out(references)
-    problem = AlignmentProblem(feature_set(features), loss, mode == "local")
+    problem = AlignmentProblem(feature_set(features, provider), loss, mode == "local")
     cases, held_out = (describe_references(problem.features, pairs) for pairs in (references, validation))
     sizes = Counter(case.group for case in cases if case.group)
     importance: Floats = np.array([1 / max(sizes[case.group], _FULL_GROUP) for case in cases])
@@ -103,7 +105,8 @@ def train_threading(
     settings = {"data": digest, "options": [features, loss, mode, values, precision, groups]}
     run: dict[str, Any] = {"rounds": len(values), "seed": seed, "checkpoint": checkpoint, "report": report}
     weights = run_rounds(lambda _: {"accuracy": -1.0}, advance, settings=settings, **run)["weights"]
-    scorer = ThreadingScorer(features, weights * np.float32(_half_bits(ThreadingScorer(features, weights), validation)))
+    factor = np.float32(_half_bits(ThreadingScorer(features, weights, provider=provider), validation))
+    scorer = ThreadingScorer(features, weights * factor, provider=provider)
     scorer.centres = _centres(scorer, references)
     if calibrate:
         scorer.null_model = train_threading_statistics(scorer, references, seed)

@@ -1,0 +1,123 @@
+"""ctxscore train heads, labels, network and scorer"""
+
+from argparse import ArgumentTypeError, Namespace
+from typing import Any
+
+from bio_ctxscore.cli import common
+from bio_ctxscore.cli.train_common import (
+    DATA_HELP,
+    PASS_OPTIONS,
+    add_embeddings,
+    add_model,
+    rounds,
+    save,
+    stored_provider,
+)
+
+_PROTEINS_HELP = "structures, FASTA files, or .tsv tables of annotations"
+
+
+def _share(text: str) -> tuple[int, int]:
+    own, _, total = text.partition("/")
+    if not (own.isdecimal() and total.isdecimal() and 1 <= int(own) <= int(total)):
+        raise ArgumentTypeError("give a share such as 1/2")
+    return int(own), int(total)
+
+
+def add_models(models: Any) -> None:
+    shape = {"width": int} | PASS_OPTIONS
+    heads = add_model(models, "heads", "profile and structure heads on ESM-2", _heads, shape)
+    heads.add_argument("encoder", help="an ESM-2 model's name on the Hugging Face hub, or its folder")
+    heads.add_argument("--shapes", metavar="PATH", help="a .tsv table with the columns id and 3di")
+    heads.add_argument("--columns", type=int, default=500_000, help="of the deepest profiles to use (default 500000)")
+    network = add_model(models, "network", "a network that reads residues alone", _network, shape)
+    network.add_argument("--labels", metavar="FOLDER", help="made by 'train labels'")
+    network.add_argument("--exclude", nargs="+", default=[], metavar="PATH", help="structures to keep out of training")
+    for each in heads, network:
+        each.add_argument("data", nargs="+", help=_PROTEINS_HELP)
+        each.add_argument("--profiles", required=True, metavar="PATH", help=DATA_HELP)
+
+    labels = models.add_parser("labels", help="label sequences with a teacher's predictions")
+    labels.add_argument("teacher", help="a name such as esm2-8m, or a model file")
+    labels.add_argument("data", help="FASTA")
+    labels.add_argument("-o", "--output", required=True, metavar="FOLDER")
+    labels.add_argument("--share", type=_share, default=(1, 1), metavar="K/N", help="be process K of N")
+    labels.add_argument("--rough", action="store_true", help="multiply in bytes, which is faster on a CPU")
+    labels.set_defaults(run=_labels)
+
+    scorer = add_model(models, "scorer", "two-sided vectors and their E-values", _scorer, shape)
+    scorer.add_argument("model", help="made by 'train network' or 'train heads'")
+    scorer.add_argument("data", nargs="+", help="tables of reference alignments: target, query, cigar, maybe group")
+    scorer.add_argument("--proteins", nargs="+", required=True, metavar="PATH", help="FASTA with SCOP classes")
+    scorer.add_argument("--held-out", required=True, metavar="PATH", help="the same of other folds, for E-values")
+    scorer.add_argument("--decoys", metavar="PATH", help="FASTA of unrelated whole proteins")
+    for each in heads, scorer:
+        add_embeddings(each)
+
+
+def _heads(options: Namespace) -> None:
+    from bio_ctxscore.context.esm import Encoder
+    from bio_ctxscore.formats.tables import read_table
+    from bio_ctxscore.training import read_proteins, train_heads
+    from bio_ctxscore.training.columns import read_training_profiles
+    from bio_ctxscore.training.embeddings import StoringEncoder
+    from bio_ctxscore.training.neural import deepest
+
+    common.refuse_overwriting(options.output, *options.data, options.profiles, options.shapes)
+    model = train_heads(
+        StoringEncoder(options.encoder, options.embeddings) if options.embeddings else Encoder(options.encoder),
+        read_proteins(options.data, ["train"]).values(),
+        deepest(read_training_profiles(options.profiles), options.columns),
+        shapes=options.shapes and {row["id"]: row["3di"] for row in read_table(options.shapes, "id", "3di")},
+        **common.given(options, "width", *PASS_OPTIONS),
+        **rounds(options, "heads"),
+    )
+    save(model, options)
+
+
+def _labels(options: Namespace) -> None:
+    from bio_ctxscore.context.providers import load_provider
+    from bio_ctxscore.formats.fasta import read_fasta
+    from bio_ctxscore.training.labels import write_labels
+
+    sequences = (record.letters for record in read_fasta(options.data))
+    report = rounds(options, "labels", "bits a residue")["report"]
+    teacher = load_provider(options.teacher)
+    write_labels(teacher, sequences, options.output, share=options.share, rough=options.rough, report=report)
+
+
+def _network(options: Namespace) -> None:
+    from bio_ctxscore.structure import Template
+    from bio_ctxscore.training import read_proteins, train_network
+    from bio_ctxscore.training.columns import read_training_profiles
+    from bio_ctxscore.training.labels import read_labels
+
+    common.refuse_overwriting(options.output, *options.data, options.profiles, *options.exclude)
+    model = train_network(
+        [protein for protein in read_proteins(options.data, ["train"]).values() if isinstance(protein, Template)],
+        read_training_profiles(options.profiles),
+        labels=read_labels(options.labels) if options.labels else (),
+        exclude=[protein.letters for protein in read_proteins(options.exclude).values()],
+        **common.given(options, "width", *PASS_OPTIONS),
+        **rounds(options, "network"),
+    )
+    save(model, options)
+
+
+def _scorer(options: Namespace) -> None:
+    from bio_ctxscore.formats.fasta import read_fasta
+    from bio_ctxscore.training import read_proteins, read_references, train_scorer
+
+    inputs = options.model, *options.data, *options.proteins, options.held_out, options.decoys
+    common.refuse_overwriting(options.output, *inputs)
+    proteins = read_proteins(options.proteins)
+    model = train_scorer(
+        stored_provider(options.model, options),
+        read_references(options.data, proteins, structured=False),
+        proteins.values(),
+        read_fasta(options.held_out),
+        decoys=read_fasta(options.decoys) if options.decoys else (),
+        **common.given(options, "width", *PASS_OPTIONS),
+        **rounds(options, "scorer", "mean probability of reference pairs"),
+    )
+    save(model, options)

@@ -1,0 +1,139 @@
+"""Providers that are networks: the bundled `context`, and our heads on ESM-2."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from cachetools import LRUCache
+
+from bio_ctxscore.alphabet import BACKGROUND, Floats
+from bio_ctxscore.context.esm import Encoder
+from bio_ctxscore.context.mixture import softmax
+from bio_ctxscore.context.network import Network
+from bio_ctxscore.errors import SettingError
+from bio_ctxscore.formats.arrays import as_group, named_group, write_model
+from bio_ctxscore.formats.files import PathLike
+from bio_ctxscore.profiles import Profile, as_profile
+
+# The network's outputs. Shapes are the 20 states of the 3Di structural alphabet.
+STATES, BURIAL, SHAPES, RESIDUES = OUTPUTS = slice(0, 3), slice(3, 8), slice(8, 28), slice(28, 48)
+_REMEMBERED_BYTES = 1 << 27
+_PAIR = "pair_"
+
+
+def network_inputs(profile: Profile, embedding: Floats | None = None, kind: Any = np.float32) -> Floats:
+    own = [2 * profile.frequencies, np.log(profile.neff)[:, None] / 2, np.ones((len(profile), 1))]
+    return np.hstack(own if embedding is None else [*own, embedding], dtype=kind)
+
+
+class Reading(NamedTuple):
+    """What a network makes of one protein. `probabilities` has a column for each of OUTPUTS' classes."""
+
+    inputs: Floats
+    hidden: Floats
+    probabilities: Floats
+
+    @property
+    def log_odds(self) -> Floats:
+        """(length, 20), natural logarithms"""
+        return np.log(self.probabilities[:, RESIDUES] / BACKGROUND + 0.02, dtype=np.float32)
+
+    @property
+    def features(self) -> Floats:
+        """Everything that is known of each position."""
+        return np.hstack([self.inputs, self.hidden, self.probabilities[:, : RESIDUES.start], self.log_odds])
+
+
+class NeuralProvider:
+    """Predicts each position's substitutions and structure, from residues or from what `encoder` sees in them.
+
+    `for_alignments` predicts the substitutions of an alignment, whose master sequence is read otherwise.
+    `pair_arrays` are what makes the model a two-sided scorer too, if it was trained as one.
+    """
+
+    admixture = 1.0
+
+    def __init__(
+        self,
+        network: Network,
+        encoder: Encoder | None = None,
+        for_alignments: Any = None,
+        pair_arrays: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.network, self.encoder, self.for_alignments = network, encoder, for_alignments
+        self.pair_arrays = dict(pair_arrays or {})
+        self._lock = threading.Lock()
+        self._remembered: LRUCache[str, Reading] = LRUCache(
+            _REMEMBERED_BYTES if encoder else _REMEMBERED_BYTES // 32, lambda reading: sum(a.nbytes for a in reading)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.network, self.encoder, self.for_alignments, self.pair_arrays)
+
+    def read_inputs(self, inputs: Floats) -> Reading:
+        hidden = self.network.last_hidden(inputs)
+        logits = self.network.read_out(hidden)
+        return Reading(inputs, hidden, np.hstack([softmax(logits[:, group]) for group in OUTPUTS]))
+
+    def read_sequences(self, sequences: Iterable[str]) -> list[Reading]:
+        """Read several at once, which lets the encoder batch them. The latest readings are remembered."""
+        sequences = list(sequences)
+        with self._lock:
+            found: dict[str, Any] = {letters: self._remembered.get(letters) for letters in sequences}
+        new = [letters for letters, reading in found.items() if reading is None]
+        embeddings: Sequence[Any] = self.encoder.embed(new) if self.encoder and new else [None] * len(new)
+        for letters, embedding in zip(new, embeddings, strict=True):
+            found[letters] = reading = self.read_inputs(network_inputs(as_profile(letters), embedding))
+            if self._remembered.getsizeof(reading) <= self._remembered.maxsize:
+                with self._lock:
+                    self._remembered[letters] = reading
+        return [found[letters] for letters in sequences]
+
+    def read(self, profile: Profile) -> Reading:
+        if self.encoder or profile.is_single_sequence:
+            return self.read_sequences([profile.letters])[0]
+        return self.read_inputs(network_inputs(profile))
+
+    def predict(self, query: Any) -> Floats:
+        """Return (length, 20) substitution probabilities for a sequence, an alignment or a profile."""
+        profile = as_profile(query)
+        if self.for_alignments and not profile.is_single_sequence:
+            return self.for_alignments.predict(profile)
+        return self.read_sequences([profile.letters])[0].probabilities[:, RESIDUES].copy()
+
+    def arrays(self) -> dict[str, Any]:
+        encoder = {"encoder": self.encoder.model} if self.encoder else {}
+        return self.network.arrays() | encoder | as_group(self.pair_arrays, _PAIR)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], for_alignments: Any) -> Self:
+        pair = named_group(arrays, _PAIR)
+        if "encoder" in arrays:
+            return cls(Network.from_arrays(arrays), Encoder(str(arrays["encoder"])), None, pair)
+        return cls(Network.from_arrays(arrays), None, for_alignments, pair)
+
+    def with_encoder(self, encoder: Encoder) -> Self:
+        return type(self)(self.network, encoder, None, self.pair_arrays)
+
+    def on(self, model: str | os.PathLike[str] | None = None, device: str | None = None) -> Self:
+        """Return these heads on another copy of their ESM-2 model, or on another of torch's devices."""
+        if self.encoder is None:
+            raise SettingError("this model has no language model to move")
+        return self.with_encoder(Encoder(model or self.encoder.model, device))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells models apart, wherever their files and their encoder lie."""
+        arrays = [*self.network.layers, *(array for _, array in sorted(self.pair_arrays.items()))]
+        return hashlib.sha256(b"".join(np.asarray(array, np.float16).tobytes() for array in arrays)).hexdigest()[:16]
+
+    def save(self, path: PathLike) -> None:
+        write_model(path, "network", self.arrays())
+
+    def __repr__(self) -> str:
+        size = sum(layer.size for layer in self.network.layers)
+        return f"<NeuralProvider: {size:,} weights{f' on {self.encoder.model}' if self.encoder else ''}>"

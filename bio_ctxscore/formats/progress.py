@@ -1,0 +1,18 @@
+"""Progress bars, for terminals and notebooks only."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+_DELAY = 2  # Seconds before a bar appears.
+
+
+def is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def progress(items: Any = None, what: str = "", unit: str = "", total: int | None = None) -> Any:
+    return tqdm(
+        items, what, total, unit=f" {unit}", unit_scale=True, leave=False, delay=_DELAY, disable=not is_watched()
+    )

@@ -1,0 +1,147 @@
+"""The two-sided scorer: each position of both proteins is a short vector, and a match is their dot product."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bio_ctxscore.alphabet import PLAIN_CODE, UNKNOWN, Floats, Integers, encode
+from bio_ctxscore.context.network import Network
+from bio_ctxscore.context.neural import NeuralProvider
+from bio_ctxscore.context.providers import counted
+from bio_ctxscore.formats.arrays import as_group, named_group
+from bio_ctxscore.inputs import as_alignment, as_sequence
+from bio_ctxscore.kernels.dot_scan import LARGEST
+from bio_ctxscore.profiles import as_profile
+from bio_ctxscore.scoring.one_sided import ProfileScorer, plain_target
+from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side
+from bio_ctxscore.structure.template import is_structure
+
+WIDTH = 32
+OPEN_GAP_SCORE, EXTEND_GAP_SCORE = -10.0, -1.0
+_CENTRING_REACH = 60  # Residues to either side, about a domain in all.
+_LONGEST_STEPS = 175  # Keeps every dot product within 16 bits.
+_LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"
+
+
+def window_sums(values: Floats) -> tuple[Floats, Floats]:
+    """Return the sum of the rows around each row, and (length, 1) how many there are."""
+    positions, sums = np.arange(len(values)), np.zeros((len(values) + 1, values.shape[1]))
+    np.cumsum(values, axis=0, out=sums[1:])
+    start, stop = np.maximum(positions - _CENTRING_REACH, 0), np.minimum(positions + _CENTRING_REACH + 1, len(values))
+    return sums[stop] - sums[start], (stop - start)[:, None]
+
+
+def as_steps(vectors: Floats, letters: str) -> Integers:
+    """Round (length, WIDTH - 1) learned components to bytes, after a constant one that scores X against anything."""
+    steps = np.empty((len(vectors), WIDTH))
+    steps[:, 0], steps[:, 1:] = 1, vectors * (PLAIN_CODE[encode(letters)] != UNKNOWN)[:, None]
+    steps *= STEPS_PER_UNIT
+    steps *= np.minimum(_LONGEST_STEPS / np.linalg.norm(steps, axis=1, keepdims=True), 1)
+    return np.rint(steps).clip(-LARGEST, LARGEST).astype(np.int8)
+
+
+class PairHead(NamedTuple):
+    """From a provider's reading to vectors.
+
+    `network`'s outputs lose the share `centring` of their local mean, which is mostly composition, and are turned
+    by `rotation` so that the weightiest come first. A query's components are multiplied by `signs` (WIDTH,).
+    `offset` is added to every pair.
+    """
+
+    network: Network
+    centring: Floats
+    rotation: Floats
+    signs: Integers
+    offset: float
+
+    def vectors(self, features: Floats) -> Floats:
+        outputs = self.network.forward(features)
+        return (outputs - self.centring * np.divide(*window_sums(outputs))) @ self.rotation
+
+    def arrays(self) -> dict[str, Any]:
+        return self.network.arrays() | {name: getattr(self, name) for name in self._fields[1:]}
+
+    @classmethod
+    def from_arrays(cls, arrays: Any) -> Self:
+        return cls(Network.from_arrays(arrays), *(arrays[name] for name in cls._fields[1:]))
+
+
+class TwoSidedScorer:
+    """Scores in half-bits from the context of both proteins.
+
+    Global alignment takes the proteins' kinship for granted. `local` has other vectors, which also test it.
+    """
+
+    bits_per_unit = 0.5
+
+    def __init__(
+        self,
+        provider: NeuralProvider,
+        *,
+        open_gap_score: float = OPEN_GAP_SCORE,
+        extend_gap_score: float = EXTEND_GAP_SCORE,
+        is_local: bool = False,
+    ) -> None:
+        self.provider, self.is_local = provider, is_local
+        self.head = PairHead.from_arrays(named_group(provider.pair_arrays, _LOCAL if is_local else _GLOBAL))
+        self.open_gap_score, self.extend_gap_score = open_gap_score, extend_gap_score
+        self.null_model = named_group(provider.pair_arrays, _NULL)
+
+    @property
+    def gap_settings(self) -> dict[str, Any]:
+        return {"open_gap_score": self.open_gap_score, "extend_gap_score": self.extend_gap_score}
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the null model holds. With dearer gaps than it was fitted for, it errs on the safe side."""
+        dear = (
+            self.open_gap_score <= OPEN_GAP_SCORE and self.open_gap_score <= self.extend_gap_score <= EXTEND_GAP_SCORE
+        )
+        return bool(self.null_model) and dear
+
+    @cached_property
+    def local(self) -> "TwoSidedScorer":
+        return self if self.is_local else TwoSidedScorer(self.provider, **self.gap_settings, is_local=True)
+
+    @cached_property
+    def one_sided(self) -> ProfileScorer:
+        return ProfileScorer(self.provider, **self.gap_settings)
+
+    def for_query(self, query: Any) -> Any:
+        """An alignment or HMM says more about its columns than one sequence's context does."""
+        if as_sequence(query, "query") or is_structure(query):
+            return self
+        is_alignment = (rows := as_alignment(query, "query")) is not None and len(rows.matches) > 1
+        return self.one_sided if is_alignment or not as_profile(counted(query)).is_single_sequence else self
+
+    def steps(self, sequences: Sequence[str]) -> list[Integers]:
+        """Return each sequence's vectors as a target, in bytes of 1 / STEPS_PER_UNIT."""
+        readings = self.provider.read_sequences(sequences)
+        return [as_steps(self.head.vectors(r.features), s) for r, s in zip(readings, sequences, strict=True)]
+
+    def _side(self, letters: str, signs: Any, offset: float) -> Side:
+        values = self.steps([letters])[0] * (signs / np.float32(STEPS_PER_UNIT))
+        offsets = offset * (PLAIN_CODE[encode(letters)] != UNKNOWN)
+        return Side(letters, np.column_stack([values, offsets]).astype(np.float32))
+
+    def prepare_query(self, query: Any) -> Side:
+        return self._side(
+            as_profile(counted(query)).letters,
+            self.head.signs,
+            round(float(self.head.offset) * STEPS_PER_UNIT) / STEPS_PER_UNIT,
+        )
+
+    def prepare_target(self, target: Any) -> Side:
+        return self._side(plain_target(target).letters, 1, 1)
+
+    def __repr__(self) -> str:
+        return f"TwoSidedScorer({self.provider!r})"
+
+
+def with_pair_heads(
+    provider: NeuralProvider, local: PairHead, whole: PairHead, null_model: dict[str, Any]
+) -> NeuralProvider:
+    arrays = as_group(local.arrays(), _LOCAL) | as_group(whole.arrays(), _GLOBAL) | as_group(null_model, _NULL)
+    return NeuralProvider(provider.network, provider.encoder, provider.for_alignments, arrays)

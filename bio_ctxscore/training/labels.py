@@ -1,0 +1,76 @@
+"""Model-labelled proteins: a teacher's predictions, as a folder of profile arrays."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bio_ctxscore.alphabet import FROM_NCBI, TO_NCBI, Floats
+from bio_ctxscore.context.esm import Encoder
+from bio_ctxscore.context.neural import RESIDUES, NeuralProvider
+from bio_ctxscore.errors import SettingError
+from bio_ctxscore.formats.arrays import Archive, write_model
+from bio_ctxscore.formats.files import PathLike, files_in
+from bio_ctxscore.homology.shards import offsets_of, portions
+from bio_ctxscore.training.rounds import Report
+
+_PART_RESIDUES = 100_000
+_STEP_RESIDUES = 8_000
+_NEFF = 4.0  # What a label weighs beside the columns of real alignments.
+
+
+def write_labels(
+    teacher: Any,
+    sequences: Iterable[str],
+    folder: PathLike,
+    *,
+    share: tuple[int, int] = (1, 1),
+    rough: bool = False,
+    report: Report | None = None,
+) -> None:
+    """Label the sequences a part at a time, passing over the parts that are there already.
+
+    `share` (k, n) does every nth part from the kth on, so that n processes can work on one folder.
+    `rough` is as for `Encoder`. `report` gets the teacher's mean information in bits after each part.
+    """
+    if not isinstance(teacher, NeuralProvider):
+        raise SettingError(f"a teacher is a network or heads on ESM-2, not {teacher!r}")
+    if rough and teacher.encoder:
+        teacher = teacher.with_encoder(Encoder(teacher.encoder.model, rough=True))
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    parts = list(portions(sequences, len, _PART_RESIDUES))
+    for number in range(share[0] - 1, len(parts), share[1]):
+        part, path = sorted(parts[number], key=len), Path(folder) / f"{number:05}.npz"
+        residues = np.frombuffer("".join(part).encode(), np.uint8)
+        if path.exists():
+            stored = Archive(path)
+            if str(stored["teacher"]) != teacher.fingerprint or not np.array_equal(stored["residues"], residues):
+                raise SettingError(
+                    f"{folder}: these labels are of other sequences or another teacher; use a new folder"
+                )
+            continue
+        steps = portions(part, len, _STEP_RESIDUES)
+        found = np.vstack([reading.probabilities for step in steps for reading in teacher.read_sequences(step)])
+        scaled = np.rint(255 * found).astype(np.uint8)
+        arrays = {
+            "residues": residues,
+            "offsets": offsets_of(part),
+            "freqs": scaled[:, RESIDUES][:, TO_NCBI],
+            "neff": np.full(len(residues), _NEFF, np.float16),
+            "structure": scaled[:, : RESIDUES.start],
+            "teacher": teacher.fingerprint,
+        }
+        write_model(path, "labels", arrays)
+        if report:
+            report(number + 1, len(parts), float((found * np.log2(20 * found + 1e-9))[:, RESIDUES].sum(axis=1).mean()))
+
+
+def read_labels(folder: PathLike) -> Iterator[tuple[str, Floats]]:
+    """Yield each sequence with the teacher's probabilities."""
+    for path in files_in(folder):
+        arrays = Archive(path)
+        letters = arrays["residues"].tobytes().decode()
+        values = np.hstack([arrays["structure"], arrays["freqs"][:, FROM_NCBI]]) / np.float32(255)
+        yield from ((letters[start:stop], values[start:stop]) for start, stop in pairwise(arrays["offsets"]))

@@ -1,0 +1,82 @@
+"""Searching and indexing in other processes."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+from distributed import Client, LocalCluster
+from support import EXAMPLES, GLOBINS, PROTEINS, STRUCTURES
+
+from bio_ctxscore import ProfileHMM, SettingError, index, search
+from bio_ctxscore.homology.sequence_search import SequenceComparison
+
+FILES = EXAMPLES / "query.fa", EXAMPLES / "proteins.fa"
+
+
+@pytest.fixture(autouse=True)
+def small_shards(monkeypatch):
+    monkeypatch.setattr(SequenceComparison, "shard_residues", 1500)
+
+
+@pytest.fixture(scope="module")
+def processes():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
+        yield executor
+
+
+@pytest.fixture(scope="module")
+def client():
+    addresses = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **addresses) as cluster, Client(cluster) as client:
+        yield client
+
+
+def summary(results):
+    return [[(hit.target.id, hit.log_pvalue, hit.coordinates.tolist()) for hit in hits] for hits in results]
+
+
+@pytest.mark.parametrize("targets", [FILES[1], STRUCTURES, [ProfileHMM.from_sequence(p) for p in PROTEINS[:9]]])
+def test_an_executor_gives_the_local_results(processes, tmp_path, targets):
+    expected = summary(search(GLOBINS, targets, iterations=2))
+    assert any(expected)
+    assert summary(search(GLOBINS, targets, iterations=2, executor=processes)) == expected
+    index(targets, tmp_path / "db", executor=processes)
+    assert summary(search(GLOBINS, tmp_path / "db", iterations=2, executor=processes)) == expected
+
+
+def test_a_scorer_that_cannot_travel_is_refused(processes):
+    class Local:
+        def predict(self, query):
+            return [[0.05] * 20] * len(query)
+
+    with pytest.raises(SettingError, match="define it in a module"):
+        list(search(*FILES, scorer=Local(), executor=processes))
+
+
+def test_the_commands_take_a_scheduler(client, ctxscore, tmp_path):
+    option = "--scheduler", client.scheduler.address
+    ctxscore("index", FILES[1], "-o", tmp_path / "db", *option)
+    assert ctxscore("search", FILES[0], tmp_path / "db", *option) == ctxscore("search", *FILES)
+
+
+def test_a_worker_killed_midway_loses_nothing(client):
+    executor, (address, pid) = client.get_executor(pure=False), next(iter(client.run(os.getpid).items()))
+    futures, submit, killed = [], executor.submit, threading.Event()
+
+    def kill(_):
+        if not killed.is_set() and not all(future.done() for future in futures):
+            killed.set()
+            os.kill(pid, signal.SIGKILL)
+
+    def watched(*arguments):
+        futures.append(submit(*arguments))
+        futures[-1].add_done_callback(kill)
+        return futures[-1]
+
+    executor.submit = watched
+    assert list(search(PROTEINS, PROTEINS, executor=executor)) == list(search(PROTEINS, PROTEINS))
+    assert killed.is_set()
+    assert address not in client.nthreads()
