@@ -9,9 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 from distributed import Client, LocalCluster
 from support import EXAMPLES, GLOBINS, PROTEINS, STRUCTURES
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from bio_ctxscore import ProfileHMM, SettingError, index, search
 from bio_ctxscore.homology.sequence_search import SequenceComparison
+from bio_ctxscore.homology.threads import map_in_order
 
 FILES = EXAMPLES / "query.fa", EXAMPLES / "proteins.fa"
 
@@ -80,3 +82,13 @@ def test_a_worker_killed_midway_loses_nothing(client):
     assert list(search(PROTEINS, PROTEINS, executor=executor)) == list(search(PROTEINS, PROTEINS))
     assert killed.is_set()
     assert address not in client.nthreads()
+
+
+def test_blas_has_one_thread_while_ours_work_and_its_own_afterwards():
+    def blas_threads(_=None):
+        return min(library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas")
+
+    with threadpool_limits(2, "blas"):
+        first, second = (map_in_order(blas_threads, range(3), 2) for _ in range(2))
+        assert [next(first), next(second), *first, *second] == [1] * 6
+        assert blas_threads() == 2

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from bio_ctxscore.alphabet import LETTERS, Floats, Integers, encode
 from bio_ctxscore.errors import SettingError
@@ -52,17 +53,19 @@ def _batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
 class Encoder:
     """An ESM-2 model, by its name on the Hugging Face hub or its folder, loaded on first use.
 
-    `device` is torch's name for one, by default a GPU if there is any. `rough` multiplies in bytes on the CPU,
-    which is faster and good enough for labelling.
+    `device` is torch's name for one, by default a GPU if there is any. `bits` is the precision of the products:
+    32, 16, or 8, which is for the CPU and only good enough for labelling. It is 16 on a CPU that is faster at that.
     """
 
-    def __init__(self, model: str | os.PathLike[str], device: str | None = None, rough: bool = False) -> None:
-        self.model, self.device, self.rough = os.fspath(model), "cpu" if rough else device, rough
+    def __init__(self, model: str | os.PathLike[str], device: str | None = None, bits: int | None = None) -> None:
+        if bits not in (None, 8, 16, 32):
+            raise SettingError(f"bits is 8, 16 or 32, not {bits!r}")
+        self.model, self.device, self.bits = os.fspath(model), "cpu" if bits == 8 else device, bits
         self._lock = threading.Lock()
         self._layers: list[Any] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.model, self.device, self.rough)
+        return type(self), (self.model, self.device, self.bits)
 
     @property
     def step_residues(self) -> int:
@@ -94,6 +97,8 @@ class Encoder:
         self._place = torch.device(self.device or best)
         # Ours run on one thread, and a few of torch's outrun that.
         self._own_kernels = self._place.type == "cpu" and torch.get_num_threads() <= _FEW_THREADS
+        halves = self._place.type == "cpu" and get_host_cpu_features().get("avx512bf16")
+        self._factor_type = torch.bfloat16 if self.bits == 16 or (halves and not self.bits) else torch.float32
         model = whole.esm.to(self._place)
         self._heads, self._width = whole.config.num_attention_heads, whole.config.hidden_size
         self._embedding = model.embeddings.word_embeddings.weight * _UNMASKED_SCALE
@@ -111,7 +116,8 @@ class Encoder:
             query, key, value = (getattr(part, name) for part in (attention.query, attention.key, attention.value))
             getattr(joined, name).copy_(torch.cat([query[paired], key[paired], value]))
         linear = torch.nn.Sequential(joined, layer.attention.output.dense, layer.intermediate.dense, layer.output.dense)
-        if self.rough:
+        linear.to(self._factor_type)
+        if self.bits == 8:
             with warnings.catch_warnings(action="ignore"):
                 by_row = torch.ao.quantization.per_channel_dynamic_qconfig
                 linear = torch.ao.quantization.quantize_dynamic(linear, {torch.nn.Linear: by_row})
@@ -129,8 +135,9 @@ class Encoder:
         return attended.transpose(1, 2).flatten(2)
 
     def _activate(self, values: Any) -> Any:
-        if not self._own_kernels:
-            return _libraries()[0].nn.functional.gelu(values)
+        torch = _libraries()[0]
+        if not self._own_kernels or values.dtype != torch.float32:
+            return torch.nn.functional.gelu(values)
         transformer.gelu(values.numpy())
         return values
 
@@ -140,13 +147,14 @@ class Encoder:
         tokens = np.full((len(pieces), lengths.max()), _PADDING)
         for row, piece in zip(tokens, pieces, strict=True):
             row[: len(piece) + 2] = _START, *_TOKENS[encode(piece)], _END
+        factors = self._factor_type
         with torch.inference_mode():
             hidden, kept = self._embedding[torch.from_numpy(tokens).to(self._place)], []
             for number, (first_norm, second_norm, project, merge, widen, narrow) in enumerate(self._layers, 1):
-                projected = project(first_norm(hidden)).view(*tokens.shape, 3, self._heads, -1, 2)
+                projected = project(first_norm(hidden).to(factors)).float().view(*tokens.shape, 3, self._heads, -1, 2)
                 torch.view_as_complex(projected)[:, :, :2].mul_(self._turns[: tokens.shape[1]])
-                hidden += merge(self._attend(projected.flatten(4), lengths))
-                hidden += narrow(self._activate(widen(second_norm(hidden))))
+                hidden += merge(self._attend(projected.flatten(4), lengths).to(factors))
+                hidden += narrow(self._activate(widen(second_norm(hidden).to(factors))))
                 if number in (2 * len(self._layers) // 3, len(self._layers)):
                     kept.append(torch.nn.functional.layer_norm(hidden[:, 1:-1], (self._width,)))
             return torch.cat(kept, dim=2).cpu().numpy()

@@ -1,15 +1,45 @@
 """The thread pool that kernels run under."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from bio_ctxscore.errors import SettingError
 
 Result = TypeVar("Result")
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any of our pools multiplies matrices, or the two would fight for the cores."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def thread_count(threads: int | None) -> int:
@@ -36,7 +66,7 @@ def map_in_order(function: Callable[[Any], Result], items: Iterable[Any], thread
         yield from map(function, items)
         return
     waiting: deque[Future[Result]] = deque()
-    with thread_pool(threads) as pool:
+    with _ONE_BLAS_THREAD, thread_pool(threads) as pool:
         for item in items:
             waiting.append(pool.submit(function, item))
             if len(waiting) > 2 * threads:

@@ -12,7 +12,7 @@ from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
 from bio_ctxscore.formats.records import MSA, split_header
 from bio_ctxscore.homology.sources import records_of
-from bio_ctxscore.homology.threads import thread_count, thread_pool
+from bio_ctxscore.homology.threads import map_in_order
 from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.scorers import load_scorer
@@ -97,16 +97,15 @@ def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", thread
     if not names or len(set(names)) < len(names):
         raise InputError("a distance matrix needs at least one sequence, and a different id for each")
     gaps, everything = Gaps.with_free_ends(scorer.open_gap_score, scorer.extend_gap_score), np.arange(len(records))
-    with thread_pool(thread_count(threads)) as pool:
-        sides = list(pool.map(lambda record: Target(scorer.prepare_target(record)), records))
-        targets, widest = Targets.of(sides), max(sides, key=lambda side: side.width)
+    sides = list(map_in_order(lambda record: Target(scorer.prepare_target(record)), records, threads))
+    targets, widest = Targets.of(sides), max(sides, key=lambda side: side.width)
 
-        def row(record: Any) -> Any:
-            query = Query(scorer.prepare_query(record), gaps)
-            query.check(widest)
-            return query.local_scores(targets, everything)
+    def row(record: Any) -> Any:
+        query = Query(scorer.prepare_query(record), gaps)
+        query.check(widest)
+        return query.local_scores(targets, everything)
 
-        scores = np.array(list(pool.map(row, records)), float)
+    scores = np.array(list(map_in_order(row, records, threads)), float)
     scores = np.maximum(scores + scores.T, 1e-9)
     similarity = scores / np.sqrt(np.outer(scores.diagonal(), scores.diagonal()))
     distances = np.abs(np.log(similarity.clip(_LEAST_SIMILARITY, 1)))

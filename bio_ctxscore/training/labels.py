@@ -33,12 +33,12 @@ def write_labels(
     """Label the sequences a part at a time, passing over the parts that are there already.
 
     `share` (k, n) does every nth part from the kth on, so that n processes can work on one folder.
-    `rough` is as for `Encoder`. `report` gets the teacher's mean information in bits after each part.
+    `rough` has ESM-2 multiply in 8 bits. `report` gets the teacher's mean information in bits after each part.
     """
     if not isinstance(teacher, NeuralProvider):
         raise SettingError(f"a teacher is a network or heads on ESM-2, not {teacher!r}")
     if rough and teacher.encoder:
-        teacher = teacher.with_encoder(Encoder(teacher.encoder.model, rough=True))
+        teacher = teacher.with_encoder(Encoder(teacher.encoder.model, bits=8))
     Path(folder).mkdir(parents=True, exist_ok=True)
     parts = list(portions(sequences, len, _PART_RESIDUES))
     for number in range(share[0] - 1, len(parts), share[1]):
