@@ -28,7 +28,7 @@ crf() { train crf "$profiles" work/labels --start library -o $providers/crf.npz;
 network() {
     train network "$data"/structure/train_{ss3,dssp}.tsv.gz "$data/scop/structure.tsv.gz" \
         "$data/homstrad/domains.tsv.gz" --profiles "$profiles" --labels work/labels \
-        --exclude "$(made 'threading_queries()')" -o work/network.npz
+        --exclude "$(made 'threading_queries()')" --rounds 2 -o work/network.npz
 }
 context() {
     train scorer work/network.npz "$data/scop/train_pairs.tsv" --proteins "$data"/scop/train{40,_extra}.fa \

@@ -51,7 +51,7 @@ def train_scorer(
     *,
     decoys: Iterable[Any] = (),
     width: int | None = None,
-    rounds: int = 6,
+    rounds: int = 3,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     report: Report | None = None,
