@@ -36,7 +36,7 @@ context() {
 }
 esm2_8m() { vectors t6_8M 350000 1 esm2-8m; }
 esm2() { heads t12_35M 350000 1 && vectors t12_35M 350000 1 esm2; }
-esm2_150m() { heads t30_150M 40000 0.2 && vectors t30_150M 40000 0.2 esm2-150m; }
+esm2_150m() { heads t30_150M 100000 0.4 && vectors t30_150M 100000 0.4 esm2-150m; }
 sequence_statistics() {
     train statistics "$data/scop/train40.fa" /usr/share/doc/mmseqs2/example-data/DB.fasta.gz \
         "$(made "homstrad('other')")" -o $statistics/sequences.npz

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
+from bio_ctxscore.context.mixture import softmax
 from bio_ctxscore.context.network import Network
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
@@ -41,6 +42,10 @@ T = dict(
     decay=0.3,
     rate=2e-3,
     negative=1.0,
+    bpu=0.5,
+    nce=0.0,
+    tau=3.0,
+    align=1.0,
     width=128,
     reach=0,
     dil=(),
@@ -76,9 +81,19 @@ def _pair(target: Floats, query: Floats, offset: float) -> tuple[Query, Target]:
 def _alignment_slopes(target: Floats, query: Floats, offset: float, pairs: Integers) -> Floats:
     """The slope of the reference's log probability with respect to each pair's score."""
     prepared, other = _pair(target, query, offset)
-    slopes = -prepared.posteriors(other, False, 0.5)
+    slopes = -prepared.posteriors(other, False, T["bpu"])
     slopes[pairs[0], pairs[1]] += 1
     return (slopes * _NATS).astype(np.float32)
+
+
+def _add_partner_slopes(vectors: Sequence[Floats], pairs: Sequence[Integers], slopes: Sequence[Floats]) -> None:
+    """Add the slopes of picking each aligned residue's partner out of all those in the batch."""
+    first, second = (np.vstack([vectors[2 * k + side][each[side, ::2]] for k, each in enumerate(pairs)]) for side in (0, 1))
+    errors = np.eye(len(first), dtype=np.float32) - softmax(first * np.float32(T["tau"] * _NATS) * _SIGNS @ second.T)
+    cuts = np.cumsum([len(each[0, ::2]) for each in pairs])[:-1]
+    for side, pulls in enumerate([errors @ second, errors.T @ first]):
+        for k, pull in enumerate(np.split(np.float32(T["nce"] * _NATS) * _SIGNS * pulls, cuts)):
+            slopes[2 * k + side][pairs[k][side, ::2]] += pull
 
 
 def _kinship(members: Sequence[_Member]) -> Floats:
@@ -200,10 +215,12 @@ def _gradients(
     slopes = [through[part] for part in rows]
     for k, aligned in enumerate(pairs):
         by_pair = _alignment_slopes(vectors[2 * k], vectors[2 * k + 1], head.offset, aligned)
-        slopes[2 * k] += by_pair @ vectors[2 * k + 1] * _SIGNS
-        slopes[2 * k + 1] += by_pair.T @ vectors[2 * k] * _SIGNS
+        slopes[2 * k] += T["align"] * by_pair @ vectors[2 * k + 1] * _SIGNS
+        slopes[2 * k + 1] += T["align"] * by_pair.T @ vectors[2 * k] * _SIGNS
         own_slopes[_LEARNED] += by_pair.sum()
         found += (1 - by_pair[aligned[0], aligned[1]] / _NATS).tolist()
+    if T["nce"]:
+        _add_partner_slopes(vectors, pairs, slopes)
     if link is not None:
         own_slopes[-3:] = _add_search_slopes(members, vectors, slopes, link, rng)
     for own, (sums, n) in zip(slopes, windows, strict=True):
