@@ -32,7 +32,8 @@ network() {
 }
 context() {
     train scorer work/network.npz "$data/scop/train_pairs.tsv" --proteins "$data"/scop/train{40,_extra}.fa \
-        --held-out "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(3000)')" -o $providers/context.npz
+        --held-out "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(3000)')" --rounds 8 \
+        -o $providers/context.npz
 }
 esm2_8m() { vectors t6_8M 350000 1 esm2-8m; }
 esm2() { heads t12_35M 350000 1 && vectors t12_35M 350000 1 esm2; }
@@ -57,5 +58,5 @@ hmm_statistics() {
         "$(made "write_fasta(WORK / 'train_families.fa', families_in('train'))")" -o $statistics/models.npz
 }
 
-all="teacher labels library crf network context esm2_8m esm2 esm2_150m sequence_statistics structure threading"
+all="teacher labels library crf sequence_statistics network context esm2_8m esm2 esm2_150m structure threading"
 for step in ${@:-$all threading_esm2 hmm_statistics}; do "$step"; done

@@ -12,7 +12,7 @@ from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit
-from bio_ctxscore.homology.sequence_search import Calibrated, significant_hits
+from bio_ctxscore.homology.sequence_search import Calibrated, Scanned
 from bio_ctxscore.homology.shards import Shard, sequence_arrays
 from bio_ctxscore.homology.statistics import DECOY_LENGTH, LOG_LENGTHS, Gumbel, NullModel
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
@@ -138,4 +138,4 @@ class PreparedComparison(Comparison):
         if shard.targets.rows is not None and shard.widest_code >= query.query.values.shape[1]:
             raise SettingError("the scorer prepared a query and a target that do not fit each other")
         members, lines = np.arange(len(shard.lengths)), gumbel.at(shard.lengths)
-        return significant_hits(record, shard, members, query.scores(shard), lines, partial(query.paths, shard), limits)
+        return Scanned.of(members, query.scores(shard), lines, partial(query.paths, shard)).hits(record, shard, limits)

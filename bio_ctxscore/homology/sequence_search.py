@@ -1,8 +1,8 @@
 """Sequences or alignments against sequences, with scores from the query's side alone."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -41,36 +41,46 @@ class Calibrated(NamedTuple):
     ungapped: Gumbel | None = None
 
 
-def significant_hits(
-    record: SequenceRecord, shard: Shard, members: Integers, bits: Floats, lines: Any, align: Any, limits: Limits
-) -> list[Hit]:
-    """Align those `members` of the shard whose `bits` may be significant.
+class Scanned(NamedTuple):
+    """The scores of some `members` of a shard, as log counts. `slopes` are in nats a bit.
 
-    `lines` (2, members) are the intercepts and slopes of their log counts. `align` takes indices into `members`,
-    and returns paths and the bits that each loses.
+    `paths` takes indices into `members`, and returns their paths and the bits that each loses to repeats.
     """
-    chosen = np.flatnonzero((lines[0] - lines[1] * bits <= limits.log_count) & (bits > 0))
-    paths, explained = align(chosen)
-    log_counts = lines[0][chosen] - lines[1][chosen] * (bits[chosen] - explained)
-    return [
-        Hit.of_path(record, shard.record(k), shard.first + k, path, log_count, limits.size)
-        for k, path, log_count in zip(members[chosen].tolist(), paths, log_counts.tolist(), strict=True)
-        if log_count <= limits.log_count
-    ]
+
+    members: Integers
+    log_counts: Floats
+    slopes: Floats
+    paths: Callable[[Integers], tuple[list[Integers], Floats]]
+
+    @classmethod
+    def of(cls, members: Integers, bits: Floats, lines: Any, paths: Any) -> Self:
+        """`lines` (2, members) are the intercepts and slopes of the log counts."""
+        return cls(members, np.where(bits > 0, lines[0] - lines[1] * bits, np.inf), lines[1], paths)
+
+    def aligned(self, chosen: Integers) -> tuple[list[Integers], Floats]:
+        paths, explained = self.paths(chosen)
+        return paths, self.log_counts[chosen] + self.slopes[chosen] * explained
+
+    def hits(self, record: SequenceRecord, shard: Shard, limits: Limits, reported: Any = np.asarray) -> list[Hit]:
+        """Align the members that may be significant. `reported` turns log counts into those of the hits."""
+        chosen = np.flatnonzero((reported(self.log_counts) <= limits.log_count) & (self.log_counts < np.inf))
+        paths, log_counts = self.aligned(chosen)
+        return [
+            Hit.of_path(record, shard.record(k), shard.first + k, path, count, limits.size)
+            for k, path, count in zip(self.members[chosen].tolist(), paths, reported(log_counts).tolist(), strict=True)
+            if count <= limits.log_count
+        ]
 
 
-def one_sided_hits(prepared: Calibrated, shard: SequenceShard, limits: Limits) -> tuple[Integers, Floats, list[Hit]]:
-    """Return the targets that pass the first prefilter, their log counts before any loss to repeats, and the hits."""
-    record, query, gumbel, ungapped = prepared
+def scan_one_sided(prepared: Calibrated, shard: SequenceShard, limits: Limits) -> Scanned:
+    """Score the targets that pass the first prefilter."""
+    _, query, gumbel, ungapped = prepared
     members = np.arange(len(shard.lengths))
     if ungapped is not None:
         log_counts = ungapped.log_counts(query.ungapped_scores(shard), shard.lengths)
         members = members[log_counts <= passing_log_count(UNGAPPED_PASSES, limits)]
-    bits, lines = query.scores(shard, members), gumbel.at(shard.lengths[members])
-    hits = significant_hits(
-        record, shard, members, bits, lines, lambda chosen: query.paths(shard, members[chosen]), limits
-    )
-    return members, lines[0] - lines[1] * bits, hits
+    lines = gumbel.at(shard.lengths[members])
+    return Scanned.of(members, query.scores(shard, members), lines, lambda chosen: query.paths(shard, members[chosen]))
 
 
 class SequenceComparison(Comparison):
@@ -106,4 +116,4 @@ class SequenceComparison(Comparison):
         return Calibrated(record, letters, bundled_null_model("sequences").gumbel(describe(letters)), ungapped)
 
     def compare(self, prepared: Calibrated, shard: SequenceShard, limits: Limits) -> list[Hit]:
-        return one_sided_hits(prepared, shard, limits)[2]
+        return scan_one_sided(prepared, shard, limits).hits(prepared.record, shard, limits)

@@ -1,7 +1,8 @@
 """Sequences against sequences, with a two-sided scorer.
 
-Vectors are trained for remote kinship, and undervalue a short, close match or what an alignment knows. So each
-pair is also scored one-sided. Each way has a share of the false hits allowed, and the better one is reported.
+Vectors are trained for remote kinship, and undervalue identical residues. So each pair is also scored one-sided,
+and that evidence adds to the two-sided score. A short, close match may do better on it alone. Each way has a share
+of the false hits allowed, and the better one is reported.
 
 With prefilters, the query's profile first picks targets without gaps. Those that then do well one-sided, or in a
 rough pass over an index's vectors, are scored two-sided. Only they need to be prepared.
@@ -24,45 +25,21 @@ from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.letters import SequenceShard
 from bio_ctxscore.homology.sequence_search import (
     Calibrated,
+    Scanned,
     SequenceComparison,
-    one_sided_hits,
     passing_log_count,
-    significant_hits,
+    scan_one_sided,
 )
 from bio_ctxscore.homology.shards import sequence_arrays
-from bio_ctxscore.homology.statistics import NullModel
+from bio_ctxscore.homology.vector_statistics import SUMMARY, PairStatistics, one_sided_bonus, standing_alone
 from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets, with_offset
-from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, WIDTH, TwoSidedScorer
+from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
 _GAPPED_PASSES = 2000  # Chance hits that get through the second prefilter, out of a whole database.
 ROUGH_GAIN = 1.15  # The leading components give less of a homologue's score than all do.
-_ONE_SIDED_SHARE = 0.4
 _BEYOND_DOUBT = -30.0  # A one-sided log count that needs no second opinion.
 _CHANCE_BACKWARDS = -4.0  # A log count. What a hit scores backwards beyond this, it loses with a gain.
 _BACKWARDS_GAIN = 2.0
-DECOY_COUNT, DECOY_LENGTH = 48, 100
-SUMMARY = 3
-
-
-def summarise(steps: Integers, signs: Integers, decoys: VectorTargets) -> Floats:
-    """Return what a protein's chance scores depend on: ln of two quantiles of its scores against decoys, and length."""
-    bits = np.sort(VectorQuery(steps * signs, OPEN_GAP_SCORE, EXTEND_GAP_SCORE).scores(decoys))
-    # Not the very best, which may be relatives.
-    usual, high = bits[: len(bits) * 2 // 3].mean(), bits[len(bits) * 2 // 3 : len(bits) * 19 // 20].mean()
-    return np.log([usual + 1, high + 1, len(steps)], dtype=np.float32)
-
-
-def pair_features(query: Floats, targets: Floats) -> Floats:
-    """Return the null model's inputs, but for the target's length. The first is a usual score in bits."""
-    own = np.broadcast_to(query, targets.shape)
-    usual = np.exp(own[:, 0]) + np.exp(targets[:, 0])
-    return np.column_stack(
-        [usual / 2, own[:, 0], own[:, 1] - own[:, 0], own[:, 2], targets[:, 0], targets[:, 1] - targets[:, 0]]
-    )
-
-
-def decoy_targets(vectors: Integers) -> VectorTargets:
-    return VectorTargets(vectors, np.arange(0, len(vectors) + 1, DECOY_LENGTH))
 
 
 class PreparedVectors(NamedTuple):
@@ -122,15 +99,14 @@ class VectorComparison(Comparison):
         self.scorer, self.stores, self.one_sided = scorer, stores, SequenceComparison(scorer.one_sided)
         self.prepares_targets = stores
         self.shard_residues = 1 << 17 if stores and self.encoder else SequenceComparison.shard_residues
-        self.null_model = NullModel(*(scorer.null_model[name] for name in NullModel._fields))
-        self.decoys, self._shelf = decoy_targets(scorer.null_model["decoys"]), _Shelf()
+        self.statistics, self._shelf = PairStatistics.from_arrays(scorer.null_model), _Shelf()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.scorer, self.stores)
 
     def _described(self, record: Any) -> tuple[Integers, Floats]:
         steps = with_offset(self.scorer.steps([record.letters])[0], self.scorer.head.offset)
-        return steps, summarise(steps, self.scorer.head.signs, self.decoys)
+        return steps, self.statistics.summarise(steps * self.scorer.head.signs)
 
     def shard_arrays(self, targets: Sequence[Any], threads: int = 1) -> Arrays:
         if not self.stores:
@@ -170,47 +146,40 @@ class VectorComparison(Comparison):
         if self.stores and self.encoder:  # Whoever pays for such an index wants what no profile would pick.
             one_sided = one_sided._replace(ungapped=None)
         vectors = VectorQuery(steps * self.scorer.head.signs, self.scorer.open_gap_score, self.scorer.extend_gap_score)
-        return PreparedVectors(
-            one_sided._replace(gumbel=one_sided.gumbel.times(1 / _ONE_SIDED_SHARE)), vectors, summary
-        )
+        return PreparedVectors(one_sided, vectors, summary)
 
-    def _lines(self, prepared: PreparedVectors, summaries: Floats) -> Floats:
-        gumbel = self.null_model.gumbel(pair_features(prepared.summary, summaries), summaries[:, -1])
-        # The last digits of a matrix product depend on how many rows it has.
-        return np.array(gumbel.times(1 / (1 - _ONE_SIDED_SHARE)), np.float32).astype(float)
+    def _promising(self, prepared: PreparedVectors, shard: VectorShard, scanned: Scanned, limits: Limits) -> Integers:
+        """Return the places of the members to score two-sided."""
+        open_to_doubt, threshold = scanned.log_counts > _BEYOND_DOUBT, passing_log_count(_GAPPED_PASSES, limits)
+        passed = scanned.log_counts <= threshold
+        if self.stores and not passed.all():
+            targets, summaries = self._vectors(shard, scanned.members, limits.threads)
+            intercepts, slopes = self.statistics.lines(prepared.summary, summaries)
+            bits = ROUGH_GAIN * prepared.query.rough_scores(targets) + one_sided_bonus(scanned.log_counts)
+            passed |= intercepts - slopes * bits <= threshold
+        return np.flatnonzero(open_to_doubt & passed)
 
-    def _promising(
-        self, prepared: PreparedVectors, shard: VectorShard, members: Integers, log_counts: Floats, limits: Limits
-    ) -> Integers:
-        """Choose the members to score two-sided, given their one-sided `log_counts`."""
-        open_to_doubt, threshold = log_counts > _BEYOND_DOUBT, passing_log_count(_GAPPED_PASSES, limits)
-        if threshold == np.inf:
-            return members[open_to_doubt]
-        passed = log_counts <= threshold
-        if self.stores and len(members):
-            targets, summaries = self._vectors(shard, members, limits.threads)
-            intercepts, slopes = self._lines(prepared, summaries)
-            passed |= intercepts - slopes * ROUGH_GAIN * prepared.query.rough_scores(targets) <= threshold
-        return members[open_to_doubt & passed]
-
-    def _two_sided_hits(
-        self, prepared: PreparedVectors, shard: VectorShard, members: Integers, limits: Limits
-    ) -> list[Hit]:
-        (targets, summaries), query = self._vectors(shard, members, limits.threads), prepared.query
-        lines = self._lines(prepared, summaries)
+    def _scan_two_sided(
+        self, prepared: PreparedVectors, shard: VectorShard, first: Scanned, places: Integers, threads: int
+    ) -> Scanned:
+        (targets, summaries), query = self._vectors(shard, first.members[places], threads), prepared.query
+        lines, bonus = self.statistics.lines(prepared.summary, summaries), one_sided_bonus(first.log_counts[places])
 
         def align(chosen: Integers) -> tuple[list[Integers], Floats]:
-            paths, (intercepts, slopes) = query.paths(targets, chosen), lines[:, chosen]
+            paths, (intercepts, slopes), unearned = query.paths(targets, chosen), lines[:, chosen], bonus[chosen]
             excess = query.backwards_scores(targets, chosen, paths) - (intercepts - _CHANCE_BACKWARDS) / slopes
-            return paths, _BACKWARDS_GAIN * np.maximum(excess, 0)
+            helped = np.flatnonzero(unearned)
+            unearned[helped] -= one_sided_bonus(first.aligned(places[chosen[helped]])[1])
+            return paths, unearned + _BACKWARDS_GAIN * np.maximum(excess, 0)
 
-        return significant_hits(prepared.one_sided.record, shard, members, query.scores(targets), lines, align, limits)
+        bits = query.scores(targets)
+        return Scanned.of(first.members[places], np.where(bits > 0, bits + bonus, 0), lines, align)
 
     def compare(self, prepared: PreparedVectors, shard: VectorShard, limits: Limits) -> list[Hit]:
-        members, log_counts, hits = one_sided_hits(prepared.one_sided, shard, limits)
-        best = {hit.target_index: hit for hit in hits}
-        if len(members := self._promising(prepared, shard, members, log_counts, limits)):
-            for hit in self._two_sided_hits(prepared, shard, members, limits):
+        record, first = prepared.one_sided.record, scan_one_sided(prepared.one_sided, shard, limits)
+        best = {hit.target_index: hit for hit in first.hits(record, shard, limits, standing_alone)}
+        if len(places := self._promising(prepared, shard, first, limits)):
+            for hit in self._scan_two_sided(prepared, shard, first, places, limits.threads).hits(record, shard, limits):
                 if hit.log_pvalue < best.setdefault(hit.target_index, hit).log_pvalue:
                     best[hit.target_index] = hit
         return list(best.values())

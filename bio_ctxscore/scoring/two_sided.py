@@ -47,7 +47,7 @@ class PairHead(NamedTuple):
 
     `network`'s outputs lose the share `centring` of their local mean, which is mostly composition, and are turned
     by `rotation` so that the weightiest come first. A query's components are multiplied by `signs` (WIDTH,).
-    `offset` is added to every pair.
+    `offset` is added to every pair. Scores are `gain` times half-bits.
     """
 
     network: Network
@@ -55,6 +55,7 @@ class PairHead(NamedTuple):
     rotation: Floats
     signs: Integers
     offset: float
+    gain: float = 1.0
 
     def vectors(self, features: Floats) -> Floats:
         outputs = self.network.forward(features)
@@ -69,12 +70,11 @@ class PairHead(NamedTuple):
 
 
 class TwoSidedScorer:
-    """Scores in half-bits from the context of both proteins.
+    """Scores from the context of both proteins.
 
-    Global alignment takes the proteins' kinship for granted. `local` has other vectors, which also test it.
+    Global alignment takes the proteins' kinship for granted. `local` has other vectors, which also test it, and
+    scores in half-bits.
     """
-
-    bits_per_unit = 0.5
 
     def __init__(
         self,
@@ -87,6 +87,7 @@ class TwoSidedScorer:
         self.provider, self.is_local = provider, is_local
         self.head = PairHead.from_arrays(named_group(provider.pair_arrays, _LOCAL if is_local else _GLOBAL))
         self.open_gap_score, self.extend_gap_score = open_gap_score, extend_gap_score
+        self.bits_per_unit = 0.5 / float(self.head.gain)
         self.null_model = named_group(provider.pair_arrays, _NULL)
 
     @property

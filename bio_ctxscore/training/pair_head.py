@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
-from bio_ctxscore.context.mixture import softmax
 from bio_ctxscore.context.network import Network
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
@@ -34,23 +33,12 @@ _LONGEST = 320  # Residues. Of a longer protein, a batch holds a stretch.
 _USUAL_CELLS = 150.0**2
 _STEPS_A_ROUND = 100
 _LEAST_PULL = 0.05
-T = dict(
-    search=30.0,
-    fold=0.5,
-    hopeless=0.03,
-    dropout=0.1,
-    decay=0.3,
-    rate=2e-3,
-    negative=1.0,
-    bpu=0.5,
-    nce=0.0,
-    tau=3.0,
-    align=1.0,
-    width=128,
-    reach=0,
-    dil=(),
-    modes=("local", "global"),
-)
+_SEARCH_WEIGHT = 28.0  # Of telling relatives from the unrelated, beside the alignments' likelihood.
+_SAME_FOLD = 0.5  # What a pair from two superfamilies weighs as relatives.
+_HOPELESS = 0.03  # A probability of kinship under which relatives pull less and less.
+_DROPOUT = 0.1
+_LINEAR_RATES, _HIDDEN_RATES = (2e-3, 0.3), (6e-3, 0.03)  # Of learning, and of weight decay.
+_GAINS = 1.0, 1.4, 2.0, 2.8
 _MODES = "local", "global"
 
 
@@ -81,19 +69,9 @@ def _pair(target: Floats, query: Floats, offset: float) -> tuple[Query, Target]:
 def _alignment_slopes(target: Floats, query: Floats, offset: float, pairs: Integers) -> Floats:
     """The slope of the reference's log probability with respect to each pair's score."""
     prepared, other = _pair(target, query, offset)
-    slopes = -prepared.posteriors(other, False, T["bpu"])
+    slopes = -prepared.posteriors(other, False, 0.5)
     slopes[pairs[0], pairs[1]] += 1
     return (slopes * _NATS).astype(np.float32)
-
-
-def _add_partner_slopes(vectors: Sequence[Floats], pairs: Sequence[Integers], slopes: Sequence[Floats]) -> None:
-    """Add the slopes of picking each aligned residue's partner out of all those in the batch."""
-    first, second = (np.vstack([vectors[2 * k + side][each[side, ::2]] for k, each in enumerate(pairs)]) for side in (0, 1))
-    errors = np.eye(len(first), dtype=np.float32) - softmax(first * np.float32(T["tau"] * _NATS) * _SIGNS @ second.T)
-    cuts = np.cumsum([len(each[0, ::2]) for each in pairs])[:-1]
-    for side, pulls in enumerate([errors @ second, errors.T @ first]):
-        for k, pull in enumerate(np.split(np.float32(T["nce"] * _NATS) * _SIGNS * pulls, cuts)):
-            slopes[2 * k + side][pairs[k][side, ::2]] += pull
 
 
 def _kinship(members: Sequence[_Member]) -> Floats:
@@ -109,9 +87,8 @@ def _kinship(members: Sequence[_Member]) -> Floats:
         )
     )
     decoys = np.array([not label for label in labels])
-    return np.select(
-        [protein, np.outer(decoys, decoys), superfamily, fold, group], [np.nan, 0, 1, T["fold"], np.nan], 0
-    )
+    kinds = protein, np.outer(decoys, decoys), superfamily, fold, group
+    return np.select(kinds, [np.nan, 0, 1, _SAME_FOLD, np.nan], 0)
 
 
 def _add_search_slopes(
@@ -132,16 +109,14 @@ def _add_search_slopes(
         inputs = np.column_stack([query.scores(targets) / 2 - 7.5, -2.5 * sizes, np.full(len(sizes), -25.0)])
         believed = 1 / (1 + np.exp(-np.clip(inputs @ link, -30, 30)))
         # Some relatives are past finding and some decoys are relatives, so neither pulls without limit.
-        raised = kinship[k] * (1 - believed) * believed / (believed + T["hopeless"])
-        pulls = np.where(
-            kinship[k] == 0, -T["negative"] * believed * (1 - believed) / (1.002 - believed), np.nan_to_num(raised)
-        )
+        raised = kinship[k] * (1 - believed) * believed / (believed + _HOPELESS)
+        pulls = np.where(kinship[k] == 0, -believed * (1 - believed) / (1.002 - believed), np.nan_to_num(raised))
         link_slopes += pulls @ inputs
         # Of the many slight pulls, a sample stands for all.
         chosen = np.flatnonzero(np.abs(pulls[:k]) > _LEAST_PULL * rng.random(k))
         pulls = np.sign(pulls) * np.maximum(np.abs(pulls), _LEAST_PULL)
         for other, corners in zip(chosen, query.paths(targets, chosen), strict=True):
-            (theirs, own), pull = aligned_pairs(corners), T["search"] * pulls[other] / 8 * _SIGNS
+            (theirs, own), pull = aligned_pairs(corners), _SEARCH_WEIGHT * pulls[other] / 8 * _SIGNS
             slopes[k][own] += pull * vectors[other][theirs]
             slopes[other][theirs] += pull * vectors[k][own]
     return link_slopes
@@ -195,15 +170,30 @@ def _ordered(head: PairHead, features: Sequence[Floats]) -> PairHead:
     )
 
 
+def _sharpened(head: PairHead, references: Sequence[Reference], features: Mapping[str, Floats]) -> PairHead:
+    """Scale the matches to where the single best path is most accurate. Likelihood leaves gaps too dear for that."""
+    found = np.zeros(len(_GAINS))
+    for *sides, corners, _ in references[:: 1 + len(references) // 400]:
+        target, query = (head.vectors(features[side.letters]).astype(np.float32) for side in sides)
+        true = set(zip(*aligned_pairs(corners), strict=True))
+        for k, gain in enumerate(_GAINS):
+            prepared, other = _pair(target, gain * query * head.signs[1:] * _SIGNS, gain * (head.offset - 1) + 1)
+            best = zip(*aligned_pairs(prepared.path(other, False)[1]), strict=True)
+            found[k] += len(true.intersection(best)) / max(len(true), 1)
+    gain = _GAINS[found.argmax()]
+    offset = gain * (head.offset - 1) + 1  # The constant component takes 1 off.
+    return head._replace(rotation=head.rotation * np.float32(np.sqrt(gain)), offset=offset, gain=gain)
+
+
 def _gradients(
-    head: PairHead, members: Sequence[_Member], pairs: Sequence[Integers], inputs: Sequence[Floats], link: Floats | None,
-    rng: np.random.Generator,
+    head: PairHead, members: Sequence[_Member], pairs: Sequence[Integers], inputs: Sequence[Floats],
+    link: Floats | None, rng: np.random.Generator,
 ) -> tuple[list[Floats], Floats, float]:  # fmt: skip
     """Return the gradients of the layers and of the other parameters, and the references' mean probability.
 
     Without a `link`, only the alignments count.
     """
-    outputs, tape, gap = batch_forward(head.network, inputs, T["dropout"], rng)
+    outputs, tape, gap = batch_forward(head.network, inputs, _DROPOUT, rng)
     stops = np.cumsum([len(each) + gap for each in inputs]) - gap
     rows = [slice(stop - len(each), stop) for stop, each in zip(stops, inputs, strict=True)]
     windows = [window_sums(outputs[part]) for part in rows]
@@ -215,12 +205,10 @@ def _gradients(
     slopes = [through[part] for part in rows]
     for k, aligned in enumerate(pairs):
         by_pair = _alignment_slopes(vectors[2 * k], vectors[2 * k + 1], head.offset, aligned)
-        slopes[2 * k] += T["align"] * by_pair @ vectors[2 * k + 1] * _SIGNS
-        slopes[2 * k + 1] += T["align"] * by_pair.T @ vectors[2 * k] * _SIGNS
+        slopes[2 * k] += by_pair @ vectors[2 * k + 1] * _SIGNS
+        slopes[2 * k + 1] += by_pair.T @ vectors[2 * k] * _SIGNS
         own_slopes[_LEARNED] += by_pair.sum()
         found += (1 - by_pair[aligned[0], aligned[1]] / _NATS).tolist()
-    if T["nce"]:
-        _add_partner_slopes(vectors, pairs, slopes)
     if link is not None:
         own_slopes[-3:] = _add_search_slopes(members, vectors, slopes, link, rng)
     for own, (sums, n) in zip(slopes, windows, strict=True):
@@ -242,11 +230,11 @@ def fit_pair_heads(
     """Return the local head and the global one. `features` holds each sequence's, and a `width` of 0 is linear."""
     batches = _Batches(references, domains, decoys)
     sample = [features[domain.letters] for domain in domains[:: 1 + len(domains) // 300]]
-    count, reach = sample[0].shape[1], T["reach"]
-    shapes = [((2 * reach + 1) * count + 1, width), (width + 1, _LEARNED)] if width else [(count + 1, _LEARNED)]
+    count, (learning_rate, decay) = sample[0].shape[1], _HIDDEN_RATES if width else _LINEAR_RATES
+    shapes = [(count + 1, width), (width + 1, _LEARNED)] if width else [(count + 1, _LEARNED)]
 
     def head_of(state: State, mode: str) -> PairHead:
-        network, own = Network([state[f"{mode}{k}"] for k in range(len(shapes))], reach, ()), state[mode]
+        network, own = Network([state[f"{mode}{k}"] for k in range(len(shapes))], 0, ()), state[mode]
         return PairHead(network, own[:_LEARNED], np.eye(_LEARNED), np.append(-1, _SIGNS), float(own[_LEARNED]))
 
     def start(rng: np.random.Generator) -> State:
@@ -264,20 +252,20 @@ def fit_pair_heads(
         layers, own, figure = _gradients(
             head, members, pairs, inputs, state[mode][-3:] if mode == "local" else None, rng
         )
-        rate = T["rate"] * min((number + 1) / 20, 1 - number / (rounds * _STEPS_A_ROUND))
+        rate = learning_rate * min((number + 1) / 20, 1 - number / (rounds * _STEPS_A_ROUND))
         for k, gradient in enumerate(layers):
-            head.network.layers[k] *= np.float32(1 - rate * T["decay"])
+            head.network.layers[k] *= np.float32(1 - rate * decay)
             climb(head.network.layers[k], gradient, state[f"{mode}{k}_moments"], rate, number + 1, True)
         adam_step(state[mode], own, *state[f"{mode}_moments"], 5 * rate, number + 1)
         return figure
 
     def advance(state: State, number: int, rng: np.random.Generator) -> float:
         steps = range(number * _STEPS_A_ROUND, (number + 1) * _STEPS_A_ROUND)
-        return [float(np.mean([step(state, mode, k, rng) for k in steps])) for mode in T["modes"]][-1]
+        return [float(np.mean([step(state, mode, k, rng) for k in steps])) for mode in _MODES][-1]
 
     digest = hashlib.sha256(
         b"".join([*(each.tobytes() for each in sample), *(r.corners.tobytes() for r in references)])
     )
     state = run_rounds(start, advance, rounds=rounds, settings={"data": digest.hexdigest(), "width": width}, **run)
     local, whole = (_ordered(head_of(state, mode), sample) for mode in _MODES)
-    return local, whole
+    return local, _sharpened(whole, references, features)

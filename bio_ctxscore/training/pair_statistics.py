@@ -6,9 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bio_ctxscore.alphabet import Integers
-from bio_ctxscore.homology.vector_search import DECOY_COUNT, DECOY_LENGTH, decoy_targets, pair_features, summarise
+from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.homology.comparisons import Limits
+from bio_ctxscore.homology.sequence_search import SequenceComparison, scan_one_sided
+from bio_ctxscore.homology.vector_statistics import DECOY_COUNT, DECOY_LENGTH, PairStatistics, one_sided_bonus
 from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets, with_offset
-from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE
+from bio_ctxscore.scoring.one_sided import ProfileScorer
+from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, PairHead
 from bio_ctxscore.training.null_model import fit_to_pairs
 
 _TAIL = 0.003  # Unrelated folds share motifs, so the far tail is much heavier than the bulk foretells.
@@ -18,8 +22,9 @@ _SEVERAL_DOMAINS, _CHANCE_SPAN = 1000, 75  # Residues.
 
 
 class Piece(NamedTuple):
-    """A protein's vectors, and the folds that it holds."""
+    """A protein's residues and vectors, and the folds that it holds."""
 
+    letters: str
     steps: Integers
     folds: frozenset[str]
 
@@ -30,8 +35,9 @@ def _variant(pieces: Sequence[Piece], length: int, rng: np.random.Generator) -> 
     while sum(len(part.steps) for part in parts) < length:
         parts.append(pieces[int(rng.integers(len(pieces)))])
     steps = np.concatenate([part.steps for part in parts])
-    start = rng.integers(len(steps) - length + 1)
-    return Piece(steps[start : start + length], frozenset().union(*(part.folds for part in parts)))
+    rows = slice(start := rng.integers(len(steps) - length + 1), start + length)
+    letters = "".join(part.letters for part in parts)
+    return Piece(letters[rows], steps[rows], frozenset().union(*(part.folds for part in parts)))
 
 
 def _with_variants(pieces: Sequence[Piece], offset: float, rng: np.random.Generator) -> list[Piece]:
@@ -62,20 +68,23 @@ def _cut_decoys(pieces: Sequence[Piece], rng: np.random.Generator) -> Integers:
 
 
 def fit_pair_statistics(
-    signs: Integers, offset: float, held_out: Sequence[Piece], trained_on: Sequence[Piece], rng: np.random.Generator
-) -> dict[str, Any]:
+    provider: Any, head: PairHead, held_out: Sequence[Piece], trained_on: Sequence[Piece], rng: np.random.Generator
+) -> PairStatistics:
     """Fit a null model to the held-out domains against those of other folds."""
-    decoys, parts = decoy_targets(_cut_decoys(trained_on, rng)), []
+    statistics = PairStatistics.of(_cut_decoys(trained_on, rng), provider.encoder is not None)
     domains = [*held_out, *(trained_on[k] for k in rng.permutation(len(trained_on)))][:_MOST_TARGETS]
-    targets = _with_variants(domains, offset, rng)
+    targets, parts = _with_variants(domains, head.offset, rng), []
     everything = VectorTargets.of([piece.steps for piece in targets])
-    summaries = np.array([summarise(piece.steps, signs, decoys) for piece in targets])
-    for steps, folds in _with_variants(held_out, offset, rng):
+    summaries = np.array([statistics.summarise(piece.steps * head.signs) for piece in targets])
+    one_sided, limits = SequenceComparison(ProfileScorer(provider)), Limits(0, 1, 0, 1)
+    shard = one_sided.open_shard(one_sided.shard_arrays([SequenceRecord("", "", each.letters) for each in targets]), 0)
+    for letters, steps, folds in _with_variants(held_out, head.offset, rng):
         unrelated = np.flatnonzero([folds.isdisjoint(piece.folds) for piece in targets])
-        bits = VectorQuery(steps * signs, OPEN_GAP_SCORE, EXTEND_GAP_SCORE).scores(everything)[unrelated]
-        parts.append(
-            (pair_features(summarise(steps, signs, decoys), summaries[unrelated]), summaries[unrelated, -1], bits)
-        )
+        scanned = scan_one_sided(one_sided.prepare(SequenceRecord("", "", letters), 1, limits), shard, limits)
+        bits = VectorQuery(steps * head.signs, OPEN_GAP_SCORE, EXTEND_GAP_SCORE).scores(everything)
+        bits += one_sided_bonus(scanned.log_counts)
+        features = statistics.features(statistics.summarise(steps * head.signs), summaries[unrelated])
+        parts.append((features, summaries[unrelated, -1], bits[unrelated]))
     features, log_lengths, bits = (np.concatenate(column) for column in zip(*parts, strict=True))
-    model = fit_to_pairs(features, log_lengths, bits, max(_TAIL, 200 / (len(bits) + 1000)), rng)
-    return model._asdict() | {"decoys": decoys.vectors}
+    tail = max(_TAIL, 200 / (len(bits) + 1000))
+    return statistics._replace(null_model=fit_to_pairs(features, log_lengths, bits, tail, rng))

@@ -48,7 +48,7 @@ def _target_sets(
 
 def _random_query(query: Any, rng: np.random.Generator) -> LetterQuery:
     """Prepare a query with the default settings, or with others that a user might choose."""
-    name = rng.choice(["context"] * 6 + ["library", "blosum62", "blosum62", "blosum45", "pam70"])
+    name = rng.choice(["crf"] * 6 + ["library", "blosum62", "blosum62", "blosum45", "pam70"])
     options = {}
     if rng.random() < 0.25:
         options = {"admixture": rng.uniform(0.5, 1), "offset": rng.uniform(-0.2, 0.1)}

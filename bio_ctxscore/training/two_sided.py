@@ -18,6 +18,7 @@ from bio_ctxscore.training.proteins import Reference
 from bio_ctxscore.training.rounds import Report, require_positive
 
 _STEP_RESIDUES = 20_000
+_WIDTH = 96
 
 
 def features_of(provider: NeuralProvider, proteins: Iterable[Any]) -> dict[str, Floats]:
@@ -27,10 +28,8 @@ def features_of(provider: NeuralProvider, proteins: Iterable[Any]) -> dict[str, 
 
 
 def _pieces(head: PairHead, features: dict[str, Floats], domains: Sequence[Any]) -> list[Piece]:
-    return [
-        Piece(as_steps(head.vectors(features[each.letters]), each.letters), frozenset([fold_of(each.description)]))
-        for each in domains
-    ]
+    described = ((each.letters, frozenset([fold_of(each.description)])) for each in domains)
+    return [Piece(letters, as_steps(head.vectors(features[letters]), letters), folds) for letters, folds in described]
 
 
 def calibrated(
@@ -39,8 +38,8 @@ def calibrated(
 ) -> NeuralProvider:  # fmt: skip
     rng, unseen = np.random.default_rng(seed), _pieces(local, features, held_out)
     local = local._replace(offset=local_offset(local.signs, unseen, rng))
-    null_model = fit_pair_statistics(local.signs, local.offset, unseen, _pieces(local, features, domains), rng)
-    return with_pair_heads(provider, local, whole, null_model)
+    statistics = fit_pair_statistics(provider, local, unseen, _pieces(local, features, domains), rng)
+    return with_pair_heads(provider, local, whole, statistics.arrays())
 
 
 def train_scorer(
@@ -60,8 +59,7 @@ def train_scorer(
 
     E-values are fitted to `held_out` domains of other folds. `decoys` are whole proteins, which are taken for
     unrelated; they bring the membrane helices and disorder that domains lack. `width` is that of a hidden
-    layer, if one is wanted. `report` gets the mean
-    probability of the round's reference pairs.
+    layer, which heads on ESM-2 do without by default. `report` gets the mean probability of the reference pairs.
     """
     require_positive(rounds=rounds)
     if not isinstance(provider, NeuralProvider):
@@ -71,6 +69,8 @@ def train_scorer(
         raise InputError("calibration needs held-out proteins of several folds, with a SCOP class after each id")
     decoys, aligned = list(decoys), (side for reference in references for side in reference[:2])
     features = features_of(provider, [*aligned, *domains, *held_out, *decoys])
+    if width is None:
+        width = 0 if provider.encoder else _WIDTH
     run: dict[str, Any] = {"rounds": rounds, "seed": seed, "checkpoint": checkpoint, "report": report}
-    local, whole = fit_pair_heads(features, references, domains, decoys, width=width or 0, **run)
+    local, whole = fit_pair_heads(features, references, domains, decoys, width=width, **run)
     return calibrated(provider, local, whole, features, held_out, domains, seed)
