@@ -130,7 +130,7 @@ def pseudocounts():
     cut = [msa.subset(np.array([0, *sample(range(1, len(msa.matches)), 4)])) for msa in full]
     heading("pseudocounts", "roc5, full alignments", "5 rows", "without structure: full", "5 rows")
     for provider in "blosum62", "library", "crf":
-        plain = HMMScorer(provider, precision=None, structure_weight=0, exposure_weight=0)
+        plain = HMMScorer(provider, precision=None, structure_weight=0, exposure_weight=0, two_sided=False)
         runs = ((scorer, side) for scorer in (HMMScorer(provider, precision=None), plain) for side in (full, cut))
         results = (search(side, side, scorer=scorer, evalue=30, threads=1) for scorer, side in runs)
         row(provider, *(judge_search(TEST, triples(each))["roc5"] for each in results))

@@ -24,7 +24,7 @@ vectors() {
 teacher() { heads t6_8M 500000 1; }
 labels() { train labels work/t6_8M.npz "$(made 'diverse_swissprot(20_000_000)')" --rough -o work/labels; }
 library() { train library "$profiles" work/labels -o $providers/library.npz; }
-crf() { train crf "$profiles" work/labels --start library -o $providers/crf.npz; }
+crf() { train crf "$profiles" work/labels --start library --rounds 16 --mutation 0.2 -o $providers/crf.npz; }
 network() {
     train network "$data"/structure/train_{ss3,dssp}.tsv.gz "$data/scop/structure.tsv.gz" \
         "$data/homstrad/domains.tsv.gz" --profiles "$profiles" --labels work/labels \
@@ -55,7 +55,7 @@ threading_esm2() {
 }
 hmm_statistics() {
     train hmm-statistics "$(made "homstrad('other')")" \
-        "$(made "write_fasta(WORK / 'train_families.fa', families_in('train'))")" -o $statistics/models.npz
+        "$(made "write_fasta(WORK / 'train_families.fa', families_in('train') + families_in('validation'))")" -o $statistics/models.npz
 }
 
 all="teacher labels library crf sequence_statistics network context esm2_8m esm2 esm2_150m structure threading"

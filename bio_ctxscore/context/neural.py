@@ -88,15 +88,22 @@ class NeuralProvider:
         embeddings: Sequence[Any] = self.encoder.embed(new) if self.encoder and new else [None] * len(new)
         for letters, embedding in zip(new, embeddings, strict=True):
             found[letters] = reading = self.read_inputs(network_inputs(as_profile(letters), embedding))
-            if self._remembered.getsizeof(reading) <= self._remembered.maxsize:
-                with self._lock:
-                    self._remembered[letters] = reading
+            self._remember(letters, reading)
         return [found[letters] for letters in sequences]
+
+    def _remember(self, key: str, reading: Reading) -> Reading:
+        if self._remembered.getsizeof(reading) <= self._remembered.maxsize:
+            with self._lock:
+                self._remembered[key] = reading
+        return reading
 
     def read(self, profile: Profile) -> Reading:
         if self.encoder or profile.is_single_sequence:
             return self.read_sequences([profile.letters])[0]
-        return self.read_inputs(network_inputs(profile))
+        key = hashlib.sha256((inputs := network_inputs(profile)).tobytes()).hexdigest()
+        with self._lock:
+            known = self._remembered.get(key)
+        return known or self._remember(key, self.read_inputs(inputs))
 
     def predict(self, query: Any) -> Floats:
         """Return (length, 20) substitution probabilities for a sequence, an alignment or a profile."""

@@ -52,7 +52,7 @@ class HMMScorer:
     extending gaps. `structure_weight` and `exposure_weight` scale the agreement of secondary structure and of
     predicted accessibility. `own_null` is the share of the two models' own composition in the null.
     A search realigns its better hits for accuracy with `precision`, unless that is None, and reports up to
-    `alignments` of each target.
+    `alignments` of each target. With `two_sided`, its E-values also weigh `context`'s vectors of the two profiles.
     """
 
     provider: Any = "context"
@@ -68,6 +68,7 @@ class HMMScorer:
     own_null: float = 0.6
     precision: float | None = 0.35
     alignments: int = 1
+    two_sided: bool = True
 
     bits_per_unit = 0.5
     open_gap_score = extend_gap_score = None
@@ -93,7 +94,7 @@ class HMMScorer:
             "own_null": 1.0,
         }
         gaps: dict[str, Any] = {"gap_open": GAP_OPEN, "gap_extend": GAP_EXTEND, "gap_factor": 0.6}
-        own |= {"structure_weight": 0.0, "exposure_weight": 0.0}
+        own |= {"structure_weight": 0.0, "exposure_weight": 0.0, "two_sided": False}
         return cls(**own | gaps | changes)
 
     @cached_property

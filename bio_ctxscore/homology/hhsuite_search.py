@@ -39,7 +39,8 @@ class HHsuiteComparison(ModelComparison):
         super().__init__(scorer)
         self.prefix, self._lock = prefix, threading.Lock()
         self._models: LRUCache[str, Any] = LRUCache(
-            _REMEMBERED_BYTES, lambda model: min(model[1].columns.nbytes + len(model[2]), _REMEMBERED_BYTES)
+            _REMEMBERED_BYTES,
+            lambda model: min(model.model.columns.nbytes * 5 // 4 + len(model.rows), _REMEMBERED_BYTES),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

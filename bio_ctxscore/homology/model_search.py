@@ -4,33 +4,51 @@ import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
+from bio_ctxscore.context.structure_prediction import Prediction
 from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
-from bio_ctxscore.formats.arrays import read_model
+from bio_ctxscore.formats.arrays import named_group, read_model
 from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.comparison import HMMScorer, PreparedHMM, block_path
-from bio_ctxscore.hmm.model import as_hmm
+from bio_ctxscore.hmm.model import ProfileHMM, as_hmm
 from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit, ModelDetails
 from bio_ctxscore.homology.lanes import Lanes
 from bio_ctxscore.homology.letters import STEPS_PER_BIT, LetterQuery
+from bio_ctxscore.homology.model_vectors import Described, ModelVectors
 from bio_ctxscore.homology.shards import Shard, offsets_of, sequence_arrays
 from bio_ctxscore.homology.statistics import WEIGHTS, Gumbel, NullModel, bundled_null_model, describe
+from bio_ctxscore.homology.vector_statistics import PairStatistics
+from bio_ctxscore.homology.vectors import VectorTargets
 from bio_ctxscore.kernels.hmm import FEATURES
 from bio_ctxscore.scoring.hmm_pair import corners_of
 from bio_ctxscore.scoring.one_sided import letter_scores
 from bio_ctxscore.scoring.pairwise import aligned_pairs, most_accurate_path
 from bio_ctxscore.scoring.sides import Side
 
+TOGETHER = "together_"
 _PREFILTER_PVALUE = 0.2
 _REALIGNED_PVALUE = 1e-3
 _LATER_ADMIXTURE = 0.7  # Of the first round's.
+
+
+class _Calibration(NamedTuple):
+    null_model: NullModel
+    homology: Floats
+    vectors: ModelVectors
+
+
+@cache
+def _calibration() -> _Calibration:
+    arrays, vectors = read_model(WEIGHTS / "models.npz")[1], ModelVectors()
+    vectors.statistics = PairStatistics.from_arrays(named_group(arrays, TOGETHER))
+    return _Calibration(bundled_null_model("models"), arrays["homology"], vectors)
 
 
 @dataclass(frozen=True)
@@ -65,16 +83,31 @@ def pair_features(query: Floats, targets: Floats) -> Floats:
     return np.column_stack([shared, targets[:, 1]])
 
 
-def model_arrays(targets: Sequence[tuple[SequenceRecord, PreparedHMM, bytes]]) -> Arrays:
-    records, models, rows = zip(*targets, strict=True)
+class PreparedTarget(NamedTuple):
+    record: SequenceRecord
+    model: PreparedHMM
+    rows: bytes
+    described: Described | None
+
+
+def model_arrays(targets: Sequence[PreparedTarget]) -> Arrays:
+    records, models, rows, described = zip(*targets, strict=True)
     emissions = np.vstack([model.columns[1:, :20] for model in models])
-    return sequence_arrays(records) | {
+    arrays = sequence_arrays(records) | {
         "columns": np.vstack([model.columns for model in models]),
         "compositions": np.array([model.composition for model in models]),
         "summaries": np.array([summary(model) for model in models]),
         "consensus": (emissions / np.sqrt(BACKGROUND)).argmax(axis=1).astype(np.uint8),
         "rows": np.frombuffer(b"".join(rows), np.uint8),
         "row_offsets": offsets_of(rows),
+    }
+    if described[0] is None:
+        return arrays
+    steps, summaries = zip(*described, strict=True)
+    return arrays | {
+        "vectors": np.vstack(steps),
+        "vector_summaries": np.array(summaries),
+        "mark": _calibration().vectors.mark,
     }
 
 
@@ -87,6 +120,10 @@ class ModelShard(Shard):
     def starts(self) -> Integers:
         """Each model has one more row than it has columns."""
         return self.offsets + np.arange(len(self.offsets))
+
+    @cached_property
+    def vectors(self) -> VectorTargets:
+        return VectorTargets(self.arrays["vectors"], self.offsets)
 
     def model(self, k: int) -> PreparedHMM:
         columns = self.arrays["columns"][self.starts[k] : self.starts[k + 1]]
@@ -105,6 +142,7 @@ class PreparedModel(NamedTuple):
     model: PreparedHMM
     summary: Floats
     prefilter: tuple[LetterQuery, Gumbel] | None
+    described: Described | None
 
 
 class ModelComparison(Comparison):
@@ -118,12 +156,16 @@ class ModelComparison(Comparison):
     def provider(self) -> Any:
         return self.scorer.loaded_provider
 
-    def prepare_target(self, target: Any) -> tuple[SequenceRecord, PreparedHMM, bytes]:
+    def _described(self, model: ProfileHMM) -> Described | None:
+        return _calibration().vectors.describe(model.profile) if self.scorer.two_sided else None
+
+    def prepare_target(self, target: Any) -> PreparedTarget:
         model, text = as_hmm(target), io.StringIO()
         if model.profile.alignment is not None:
             write_a3m(text, replace(model.profile.alignment, annotations={}))
         record = SequenceRecord(target.id, target.description, target.letters)
-        return record, self.scorer.prepare(model), text.getvalue().encode("utf-8", "replace")
+        rows = text.getvalue().encode("utf-8", "replace")
+        return PreparedTarget(record, self.scorer.prepare(model), rows, self._described(model))
 
     def shard_arrays(self, targets: Sequence[Any], threads: int = 1) -> Arrays:
         return model_arrays(self.prepared(self.prepare_target, targets, threads))
@@ -137,13 +179,13 @@ class ModelComparison(Comparison):
             if round_number == 1
             else replace(self.scorer, admixture=self.scorer.admixture * _LATER_ADMIXTURE)
         )
-        model, prefilter = scorer.prepare(query), None
+        counted = as_hmm(query)
+        model, prefilter = scorer.prepare(query if isinstance(query, Prediction) else counted), None
         if limits.prefiltered:
             letters = LetterQuery(Side(model.letters, letter_scores(model.columns[1:, :20], BACKGROUND)), 1, -5, -0.5)
             prefilter = letters, bundled_null_model("sequences").gumbel(describe(letters))
-        return PreparedModel(
-            SequenceRecord(query.id, query.description, query.letters), model, summary(model), prefilter
-        )
+        record = SequenceRecord(query.id, query.description, query.letters)
+        return PreparedModel(record, model, summary(model), prefilter, self._described(counted))
 
     def candidates(self, prepared: PreparedModel, shard: ModelShard) -> Integers:
         """Return the targets worth comparing, longest first. The prefilter scans their consensus sequences."""
@@ -158,14 +200,18 @@ class ModelComparison(Comparison):
         rows = shard.starts[chosen], shard.starts[chosen + 1]
         return self.scorer.viterbi_many(query, shard.arrays["columns"], *rows, shard.arrays["compositions"][chosen])
 
-    @cached_property
-    def _calibration(self) -> tuple[NullModel, Floats]:
-        return bundled_null_model("models"), read_model(WEIGHTS / "models.npz")[1]["homology"]
-
     def _log_counts(self, prepared: PreparedModel, shard: ModelShard, chosen: Integers, bits: Floats) -> Floats:
         features = pair_features(prepared.summary, shard.arrays["summaries"][chosen])
-        intercept, slope = self._calibration[0].gumbel(features, np.log(shard.lengths[chosen]))
+        intercept, slope = _calibration().null_model.gumbel(features, np.log(shard.lengths[chosen]))
         return intercept - slope * bits
+
+    def _with_vectors(
+        self, prepared: PreparedModel, shard: ModelShard, chosen: Integers, log_counts: Floats, limit: float
+    ) -> Floats:
+        if prepared.described is None or not np.array_equal(shard.arrays.get("mark", ()), _calibration().vectors.mark):
+            return log_counts
+        targets, summaries = shard.vectors.only(chosen), shard.arrays["vector_summaries"][chosen]
+        return _calibration().vectors.log_counts(prepared.described, targets, summaries, log_counts, limit)
 
     def _hit(
         self, prepared: PreparedModel, shard: ModelShard, k: int, found: Any, size: float, blocked: Any = None
@@ -176,19 +222,19 @@ class ModelComparison(Comparison):
             posteriors = self.scorer.posteriors(shard.model(k), prepared.model, True, blocked, near=pairs)
             if len(realigned := most_accurate_path(posteriors, self.scorer.precision, True)):
                 corners, expected = realigned, float(posteriors[aligned_pairs(realigned)].sum())
-        offset, weight = self._calibration[1]
+        offset, weight = _calibration().homology
         probability = 1 / (1 + math.exp(min(-offset + weight * log_count, 700)))
         details = ModelDetails(bits, structure_bits, probability, expected, prepared.model.neff, shard.neff(k))
         return Hit.of_path(prepared.record, shard.record(k), shard.first + k, corners, log_count, size, details)
 
-    def _repeats(self, prepared: PreparedModel, shard: ModelShard, k: int, limit: float, size: float) -> list[Hit]:
+    def _repeats(self, prepared: PreparedModel, shard: ModelShard, k: int, least: float, limits: Limits) -> list[Hit]:
         first, *others = self.scorer.alternatives(shard.model(k), prepared.model, self.scorer.alignments)
         blocked, hits = np.zeros((shard.lengths[k], len(prepared.model.letters)), bool), []
         block_path(blocked, first.pairs)
         for path in others:
-            log_count = float(self._log_counts(prepared, shard, np.array([k]), np.array(path.bits))[0])
-            if log_count <= limit:
-                hits.append(self._hit(prepared, shard, k, (*path, log_count), size, blocked))
+            log_count = max(float(self._log_counts(prepared, shard, np.array([k]), np.array(path.bits))[0]), least)
+            if log_count <= limits.log_count:
+                hits.append(self._hit(prepared, shard, k, (*path, log_count), limits.size, blocked))
             block_path(blocked, path.pairs)
         return hits
 
@@ -198,9 +244,10 @@ class ModelComparison(Comparison):
             return []
         bits, structure_bits, paths = self.scores(prepared.model, shard, chosen)
         log_counts, hits = self._log_counts(prepared, shard, chosen, bits), []
+        log_counts = self._with_vectors(prepared, shard, chosen, log_counts, max_log_count)
         for n in np.flatnonzero(log_counts <= max_log_count).tolist():
             found = float(bits[n]), float(structure_bits[n]), paths[n], float(log_counts[n])
             hits.append(self._hit(prepared, shard, int(chosen[n]), found, size))
             if self.scorer.alignments > 1:
-                hits += self._repeats(prepared, shard, int(chosen[n]), max_log_count, size)
+                hits += self._repeats(prepared, shard, int(chosen[n]), found[-1], limits)
         return hits

@@ -31,15 +31,19 @@ from bio_ctxscore.homology.sequence_search import (
     scan_one_sided,
 )
 from bio_ctxscore.homology.shards import sequence_arrays
-from bio_ctxscore.homology.vector_statistics import SUMMARY, PairStatistics, one_sided_bonus, standing_alone
+from bio_ctxscore.homology.vector_statistics import (
+    SUMMARY,
+    PairStatistics,
+    backwards_loss,
+    one_sided_bonus,
+    standing_alone,
+)
 from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets, with_offset
 from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
 _GAPPED_PASSES = 2000  # Chance hits that get through the second prefilter, out of a whole database.
 ROUGH_GAIN = 1.15  # The leading components give less of a homologue's score than all do.
 _BEYOND_DOUBT = -30.0  # A one-sided log count that needs no second opinion.
-_CHANCE_BACKWARDS = -4.0  # A log count. What a hit scores backwards beyond this, it loses with a gain.
-_BACKWARDS_GAIN = 2.0
 
 
 class PreparedVectors(NamedTuple):
@@ -154,8 +158,8 @@ class VectorComparison(Comparison):
         passed = scanned.log_counts <= threshold
         if self.stores and not passed.all():
             targets, summaries = self._vectors(shard, scanned.members, limits.threads)
-            intercepts, slopes = self.statistics.lines(prepared.summary, summaries)
             bits = ROUGH_GAIN * prepared.query.rough_scores(targets) + one_sided_bonus(scanned.log_counts)
+            intercepts, slopes = self.statistics.lines(prepared.summary, summaries, bits)
             passed |= intercepts - slopes * bits <= threshold
         return np.flatnonzero(open_to_doubt & passed)
 
@@ -163,16 +167,15 @@ class VectorComparison(Comparison):
         self, prepared: PreparedVectors, shard: VectorShard, first: Scanned, places: Integers, threads: int
     ) -> Scanned:
         (targets, summaries), query = self._vectors(shard, first.members[places], threads), prepared.query
-        lines, bonus = self.statistics.lines(prepared.summary, summaries), one_sided_bonus(first.log_counts[places])
+        bits, bonus = query.scores(targets), one_sided_bonus(first.log_counts[places])
+        lines = self.statistics.lines(prepared.summary, summaries, bits + bonus)
 
         def align(chosen: Integers) -> tuple[list[Integers], Floats]:
-            paths, (intercepts, slopes), unearned = query.paths(targets, chosen), lines[:, chosen], bonus[chosen]
-            excess = query.backwards_scores(targets, chosen, paths) - (intercepts - _CHANCE_BACKWARDS) / slopes
+            paths, unearned = query.paths(targets, chosen), bonus[chosen]
             helped = np.flatnonzero(unearned)
             unearned[helped] -= one_sided_bonus(first.aligned(places[chosen[helped]])[1])
-            return paths, unearned + _BACKWARDS_GAIN * np.maximum(excess, 0)
+            return paths, unearned + backwards_loss(query, targets, chosen, paths, lines)
 
-        bits = query.scores(targets)
         return Scanned.of(first.members[places], np.where(bits > 0, bits + bonus, 0), lines, align)
 
     def compare(self, prepared: PreparedVectors, shard: VectorShard, limits: Limits) -> list[Hit]:

@@ -16,7 +16,8 @@ _CHANCE_ONE_SIDED = -2.0  # A log count. Each nat beyond it adds to the two-side
 _BITS_A_NAT = 2.75
 _ONE_SIDED_SHARE = 0.3  # Of the false hits allowed.
 _STANDS_ALONE = -14.0  # A one-sided log count. Weaker hits get ever less of that share.
-_USUAL_DOMAIN = 150  # Residues.
+_CHANCE_BACKWARDS = -4.0  # A log count. What a hit scores backwards beyond this, it loses with a gain.
+_BACKWARDS_GAIN = 2.0
 
 
 def one_sided_bonus(log_counts: Floats) -> Floats:
@@ -28,28 +29,39 @@ def standing_alone(log_counts: Floats) -> Floats:
     return log_counts - np.log(_ONE_SIDED_SHARE) + np.maximum(log_counts - _STANDS_ALONE, 0) / 2
 
 
-class PairStatistics(NamedTuple):
-    """A pair's chance scores are shifted by what each protein scores against the decoys.
+def backwards_loss(
+    query: VectorQuery, targets: VectorTargets, chosen: Integers, paths: list[Integers], lines: Floats
+) -> Floats:
+    """Return the bits that the chosen targets lose, because composition or repeats would give them too."""
+    chance = (lines[0, chosen] - _CHANCE_BACKWARDS) / lines[1, chosen]
+    return _BACKWARDS_GAIN * np.maximum(query.backwards_scores(targets, chosen, paths) - chance, 0)
 
-    Their spread follows the lengths and, if `is_detailed`, those scores too. That pays with ESM-2, whose vectors
-    vary much in size. Otherwise it would discount the kind of fold, which is evidence.
+
+class PairStatistics(NamedTuple):
+    """Two estimates of a pair's log count, of which the more cautious holds.
+
+    `line` is one intercept and slope for all pairs, after what each protein scores against the decoys is taken
+    off. It ranks best. `null_model` follows the lengths, and so keeps every size of protein honest. If
+    `is_detailed` it follows the decoys' scores too, which pays with ESM-2, whose vectors vary much in size.
     """
 
     decoys: VectorTargets
     is_detailed: bool
+    line: Any = None
     null_model: Any = None
 
     @classmethod
-    def of(cls, decoys: Integers, is_detailed: bool, null_model: NullModel | None = None) -> Self:
-        return cls(VectorTargets(decoys, np.arange(0, len(decoys) + 1, DECOY_LENGTH)), is_detailed, null_model)
+    def of(cls, decoys: Integers, *rest: Any) -> Self:
+        return cls(VectorTargets(decoys, np.arange(0, len(decoys) + 1, DECOY_LENGTH)), *rest)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
         null_model = NullModel(*(arrays[name] for name in NullModel._fields))
-        return cls.of(arrays["decoys"], bool(arrays["is_detailed"]), null_model)
+        return cls.of(arrays["decoys"], bool(arrays["is_detailed"]), arrays["line"], null_model)
 
     def arrays(self) -> dict[str, Any]:
-        return self.null_model._asdict() | {"decoys": self.decoys.vectors, "is_detailed": self.is_detailed}
+        own = {"decoys": self.decoys.vectors, "is_detailed": self.is_detailed, "line": self.line}
+        return self.null_model._asdict() | own
 
     def summarise(self, signed_steps: Integers) -> Floats:
         """Return ln of two quantiles of a protein's scores against the decoys, and of its length."""
@@ -65,12 +77,15 @@ class PairStatistics(NamedTuple):
         usual = (np.exp(own[:, 0]) + np.exp(targets[:, 0])) / 2
         return np.column_stack([usual, own[:, 2], *details * self.is_detailed])
 
-    def lines(self, query: Floats, targets: Floats) -> Floats:
-        """Return (2, targets): the intercepts and slopes of the log counts, from summaries."""
-        if not self.is_detailed:
-            # Small domains share motifs. Counting them as longer errs on the safe side, and ranks better.
-            floor = np.array([-np.inf, -np.inf, np.log(_USUAL_DOMAIN)], np.float32)
-            query, targets = np.maximum(query, floor), np.maximum(targets, floor)
-        gumbel = self.null_model.gumbel(self.features(query, targets), targets[:, -1])
+    def lines(self, query: Floats, targets: Floats, bits: Floats) -> Floats:
+        """Return (2, targets): the intercepts and slopes of the log counts near `bits`, from summaries."""
+        return self.lines_of(self.features(query, targets), targets[:, -1], bits)
+
+    def lines_of(self, features: Floats, log_lengths: Floats, bits: Floats) -> Floats:
+        intercept, slope = self.line
+        plain = np.array([intercept + slope * 2 * features[:, 0], np.full(len(bits), slope)])
         # The last digits of a matrix product depend on how many rows it has.
-        return np.array(gumbel.times(1 / (1 - _ONE_SIDED_SHARE)), np.float32).astype(float)
+        fitted = np.array(self.null_model.gumbel(features, log_lengths), np.float32)
+        lines = np.where(plain[0] - plain[1] * bits > fitted[0] - fitted[1] * bits, plain, fitted)
+        lines[0] -= np.log(1 - _ONE_SIDED_SHARE)
+        return lines

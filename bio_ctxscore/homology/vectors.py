@@ -16,7 +16,7 @@ from bio_ctxscore.scoring.two_sided import WIDTH
 
 STEPS_PER_BIT = 2 * STEPS_PER_UNIT**2  # Of a dot product.
 ROUGH_WIDTH = 12  # The leading components, which make a first pass.
-_ONE_DOMAIN, _SEVERAL_DOMAINS = 220, 700  # Residues.
+_ONE_DOMAIN, _SEVERAL_DOMAINS = 220, 1000  # Residues.
 NEARLY_ALL = 0.85  # Of a shard. Scanning the rest too is quicker than packing these anew.
 
 

@@ -19,6 +19,7 @@ MAX_WINDOW = 51
 _HELD_OUT_SHARE = 0.03
 _MOST_HELD_OUT_COLUMNS = 40_000
 _RAGGED_END = 12  # Residues.
+_OWN_ODDS = 0.4
 _REMOTE_IDENTITY = 0.25  # How conserved the homologues are that a model should describe.
 
 
@@ -36,7 +37,10 @@ def _read_arrays(path: PathLike) -> tuple[Codes, Floats, Floats, Integers]:
     arrays = Archive(path)
     if arrays["freqs"].shape[1:] != (20,):
         raise InputError(f"{path}: 'freqs' needs 20 numbers a column")
-    return encode(arrays["residues"].tobytes()), arrays["freqs"][:, FROM_NCBI], arrays["neff"], arrays["offsets"]
+    codes, counts = encode(arrays["residues"].tobytes()), arrays["freqs"][:, FROM_NCBI]
+    if "teacher" in arrays:  # A label is of remote homologues alone. A real column holds the close ones too.
+        counts = counts + _OWN_ODDS * counts.sum(axis=1, keepdims=True) * COUNTS_OF_CODE[WINDOW_CODE[codes]]
+    return codes, counts, arrays["neff"], arrays["offsets"]
 
 
 def _joined(profiles: list[Profile]) -> tuple[Codes, Floats, Floats, Integers]:

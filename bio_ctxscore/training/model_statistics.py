@@ -7,10 +7,16 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats
 from bio_ctxscore.errors import InputError
+from bio_ctxscore.formats.arrays import as_group
 from bio_ctxscore.formats.records import MSA
 from bio_ctxscore.hmm.comparison import HMMScorer
-from bio_ctxscore.homology.model_search import ModelComparison, ModelShard, pair_features
+from bio_ctxscore.hmm.model import as_hmm
+from bio_ctxscore.homology.model_search import TOGETHER, ModelComparison, ModelShard, pair_features
+from bio_ctxscore.homology.model_vectors import ModelVectors, viterbi_bonus
+from bio_ctxscore.homology.vector_statistics import standing_alone
+from bio_ctxscore.homology.vectors import VectorTargets
 from bio_ctxscore.training.null_model import fit_to_pairs, fold_of
+from bio_ctxscore.training.pair_statistics import fitted
 
 _TAIL = 0.04
 _DEPTHS = (1, 5, 20)  # Rows that a family is cut to.
@@ -39,7 +45,7 @@ def _logistic(log_counts: Floats, related: Floats) -> Floats:
 
 def train_model_statistics(alignments: Sequence[MSA], classes: Mapping[str, str], *, seed: int = 0) -> dict[str, Any]:
     """Compare every family with every other. `classes` gives SCOP classes by id; other families are passed over."""
-    rng, comparison = np.random.default_rng(seed), ModelComparison(HMMScorer())
+    rng, comparison = np.random.default_rng(seed), ModelComparison(HMMScorer(two_sided=False))
     labelled = [msa for msa in alignments if fold_of(classes.get(msa.id, ""))]
     if len({fold_of(classes[msa.id]) for msa in labelled}) < 10:
         raise InputError("calibration needs alignments of at least ten folds, with their SCOP classes in a FASTA file")
@@ -47,13 +53,24 @@ def train_model_statistics(alignments: Sequence[MSA], classes: Mapping[str, str]
     shard = ModelShard(comparison.shard_arrays(families))
     names, folds = np.array([(msa.id, fold_of(classes[msa.id])) for msa in families]).T
     summaries, order, parts = shard.arrays["summaries"], np.argsort(-shard.lengths, kind="stable"), []
+    vectors = ModelVectors()
+    described = [vectors.describe(as_hmm(msa).profile) for msa in families]
+    targets, own = VectorTargets.of([each.steps for each in described]), np.array([each.summary for each in described])
     for k in range(len(families)):
         chosen = order[names[order] != names[k]]
-        bits = comparison.scores(shard.model(k), shard, chosen)[0]
-        parts.append(
-            (pair_features(summaries[k], summaries[chosen]), summaries[chosen, 0], bits, folds[chosen] == folds[k])
+        viterbi = pair_features(summaries[k], summaries[chosen]), comparison.scores(shard.model(k), shard, chosen)[0]
+        second = (
+            vectors.statistics.features(own[k], own[chosen]),
+            vectors.query(described[k].steps).scores(targets)[chosen],
         )
-    features, log_lengths, bits, related = (np.concatenate(column) for column in zip(*parts, strict=True))
+        parts.append((*viterbi, *second, summaries[chosen, 0], folds[chosen] == folds[k]))
+    features, bits, vector_features, together, log_lengths, related = map(np.concatenate, zip(*parts, strict=True))
     model = fit_to_pairs(features[~related], log_lengths[~related], bits[~related], _TAIL, rng)
     intercept, slope = model.gumbel(features, log_lengths)
-    return model._asdict() | {"homology": _logistic(intercept - slope * bits, related)}
+    together += viterbi_bonus(alone := intercept - slope * bits)
+    statistics = fitted(
+        vectors.statistics, [(vector_features[~related], log_lengths[~related], together[~related])], rng
+    )
+    lines = statistics.lines_of(vector_features, log_lengths, together)
+    homology = _logistic(np.minimum(lines[0] - lines[1] * together, standing_alone(alone)), related)
+    return model._asdict() | {"homology": homology} | as_group(statistics.arrays(), TOGETHER)

@@ -115,7 +115,7 @@ def _add_search_slopes(
         # Of the many slight pulls, a sample stands for all.
         chosen = np.flatnonzero(np.abs(pulls[:k]) > _LEAST_PULL * rng.random(k))
         pulls = np.sign(pulls) * np.maximum(np.abs(pulls), _LEAST_PULL)
-        for other, corners in zip(chosen, query.paths(targets, chosen), strict=True):
+        for other, corners in zip(chosen.tolist(), query.paths(targets, chosen), strict=True):
             (theirs, own), pull = aligned_pairs(corners), _SEARCH_WEIGHT * pulls[other] / 8 * _SIGNS
             slopes[k][own] += pull * vectors[other][theirs]
             slopes[other][theirs] += pull * vectors[k][own]

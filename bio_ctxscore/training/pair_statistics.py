@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bio_ctxscore.alphabet import Integers
+from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.homology.comparisons import Limits
 from bio_ctxscore.homology.sequence_search import SequenceComparison, scan_one_sided
@@ -67,6 +67,21 @@ def _cut_decoys(pieces: Sequence[Piece], rng: np.random.Generator) -> Integers:
     return steps[(rng.integers(len(steps), size=(DECOY_COUNT, 1)) + np.arange(DECOY_LENGTH)).ravel() % len(steps)]
 
 
+def _line(bits: Floats, tail: float) -> Floats:
+    """The intercept and slope of the best share `tail`, from quantiles, which a few homologues hardly move."""
+    start, further = np.quantile(bits, [1 - tail, 1 - tail / 20])
+    slope = np.log(20) / max(further - start, 2)
+    return np.array([np.log(tail) + slope * start, slope])
+
+
+def fitted(statistics: PairStatistics, parts: Sequence[tuple[Floats, ...]], rng: np.random.Generator) -> PairStatistics:
+    """Each part has the features, the targets' log lengths and the bits of some unrelated pairs."""
+    features, log_lengths, bits = (np.concatenate(column) for column in zip(*parts, strict=True))
+    tail = max(_TAIL, min(1500 / len(bits), 0.2))
+    null_model = fit_to_pairs(features, log_lengths, bits, tail, rng)
+    return statistics._replace(line=_line(bits - 2 * features[:, 0], tail), null_model=null_model)
+
+
 def fit_pair_statistics(
     provider: Any, head: PairHead, held_out: Sequence[Piece], trained_on: Sequence[Piece], rng: np.random.Generator
 ) -> PairStatistics:
@@ -85,6 +100,4 @@ def fit_pair_statistics(
         bits += one_sided_bonus(scanned.log_counts)
         features = statistics.features(statistics.summarise(steps * head.signs), summaries[unrelated])
         parts.append((features, summaries[unrelated, -1], bits[unrelated]))
-    features, log_lengths, bits = (np.concatenate(column) for column in zip(*parts, strict=True))
-    tail = max(_TAIL, 200 / (len(bits) + 1000))
-    return statistics._replace(null_model=fit_to_pairs(features, log_lengths, bits, tail, rng))
+    return fitted(statistics, parts, rng)

@@ -1,0 +1,56 @@
+"""A second opinion on pairs of models: the two-sided score of `context`, which reads a whole profile too."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bio_ctxscore.alphabet import Floats, Integers
+from bio_ctxscore.context.providers import load_provider
+from bio_ctxscore.homology.vector_statistics import PairStatistics, backwards_loss, standing_alone
+from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets, with_offset
+from bio_ctxscore.profiles import Profile
+from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, TwoSidedScorer, as_steps
+
+_BITS_A_NAT = 8.0
+
+
+class Described(NamedTuple):
+    steps: Integers
+    summary: Floats
+
+
+def viterbi_bonus(log_counts: Floats) -> Floats:
+    return _BITS_A_NAT * np.maximum(1 - log_counts, 0)
+
+
+class ModelVectors:
+    """`statistics` are those of the two-sided score plus the `viterbi_bonus`. `mark` tells vectors' makers apart."""
+
+    def __init__(self) -> None:
+        provider: Any = load_provider("context")
+        self.scorer = TwoSidedScorer(provider, is_local=True)
+        self.statistics = PairStatistics.from_arrays(self.scorer.null_model)
+        self.mark = np.frombuffer(self.scorer.provider.fingerprint.encode(), np.uint8)
+
+    def describe(self, profile: Profile) -> Described:
+        head = self.scorer.head
+        vectors = head.vectors(self.scorer.provider.read(profile).features)
+        steps = with_offset(as_steps(vectors, profile.letters), head.offset)
+        return Described(steps, self.statistics.summarise(steps * head.signs))
+
+    def query(self, steps: Integers) -> VectorQuery:
+        return VectorQuery(steps * self.scorer.head.signs, OPEN_GAP_SCORE, EXTEND_GAP_SCORE)
+
+    def log_counts(
+        self, own: Described, targets: VectorTargets, summaries: Floats, by_viterbi: Floats, limit: float
+    ) -> Floats:
+        """Return the log counts of both kinds of evidence together. Those over `limit` may be too low."""
+        query = self.query(own.steps)
+        bits = query.scores(targets) + viterbi_bonus(by_viterbi)
+        lines, alone = self.statistics.lines(own.summary, summaries, bits), standing_alone(by_viterbi)
+        together = lines[0] - lines[1] * bits
+        chosen = np.flatnonzero(together <= np.minimum(alone, limit))
+        together[chosen] += lines[1, chosen] * backwards_loss(
+            query, targets, chosen, query.paths(targets, chosen), lines
+        )
+        return np.minimum(together, alone)
