@@ -70,7 +70,7 @@ def hhsuite_database(folder):
         states = "-x", 0.3, "-c", 4, "-D", small_library(), "-I", "a3m", "-b", "-f"
         states += "-i", f"{prefix}_a3m", "-o", f"{prefix}_cs219"
         run(
-            shutil.which("cstranslate") or "/usr/libexec/hhsuite/bin/cstranslate",
+            shutil.which("cstranslate") or "/usr/libexec/hhsuite/cstranslate-avx2",  # Debian's own wrapper is broken.
             *states,
             env=os.environ | {"OMP_NUM_THREADS": "1"},
             **QUIET,

@@ -189,9 +189,9 @@ def test_a_large_hhsuite_database_is_read_only_where_the_prefilter_passes(folder
     for k in range(60):
         (folder / f"other{k}.a3m").write_text(f">ss_pred\n{'C' * 50}\n>other{k}\n{random_protein(rng, 50)}\n")
     program("ffindex_build", "-s", tmp_path / "pdb_a3m.ffdata", tmp_path / "pdb_a3m.ffindex", f"{folder}/")
-    everything, seen, prepare = list(search(QUERY, tmp_path / "pdb", evalue=1e-3)), [], HMMScorer.prepare
+    everything, seen, prepare = list(search(GLOBINS[0], tmp_path / "pdb", evalue=1e-3)), [], HMMScorer.prepare
     monkeypatch.setattr(HMMScorer, "prepare", lambda own, model: seen.append(model) or prepare(own, model))
-    assert list(search(QUERY, tmp_path / "pdb", evalue=1e-3, prefilter=True)) == everything
+    assert list(search(GLOBINS[0], tmp_path / "pdb", evalue=1e-3, prefilter=True)) == everything
     assert 0 < len(everything[0]) < len(seen) < 20
 
 

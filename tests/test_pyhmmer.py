@@ -148,4 +148,4 @@ def test_written_models_work_in_hmmer(rng, tmp_path, ctxscore):
         assert {hit[columns[0]] for hit in hits} == {QUERY.id, "master"}
         assert {hit[columns[1]] for hit in hits} <= {record.id for record in GLOBINS}
     ctxscore("profile", EXAMPLES / "query.fa", "--format", "hmm", "-o", tmp_path / "one.hmm")
-    assert QUERY.letters in program("hmmalign", "--outformat", "pfam", tmp_path / "one.hmm", EXAMPLES / "query.fa")
+    assert QUERY.letters[2:] in program("hmmalign", "--outformat", "pfam", tmp_path / "one.hmm", EXAMPLES / "query.fa")

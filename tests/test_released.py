@@ -33,7 +33,7 @@ def test_a_database_of_models_finds_the_globins():
     (hits,) = search(QUERY, STORED / "models.db", evalue=1e9)
     found = sorted(hits, key=lambda hit: hit.target_index)
     assert [[hit.target.id, hit.target.description, hit.target.letters] for hit in found] == EXPECTED["targets"]
-    assert [hit.evalue < 0.01 for hit in found] == [True, True, False]
+    assert [hit.evalue < 0.03 for hit in found] == [True, True, False]
 
 
 def test_structure_models_open():

@@ -8,7 +8,7 @@ from Bio.PDB import PDBParser
 from numpy.testing import assert_allclose
 from pyhmmer.easel import Alphabet
 from pyhmmer.plan7 import Background
-from support import PROTEINS, QUERY, STRUCTURES, fasta, mutated
+from support import GLOBINS, PROTEINS, QUERY, STRUCTURES, fasta, mutated
 
 from bio_ctxscore import (
     ContextAligner,
@@ -132,5 +132,5 @@ def test_a_users_two_sided_scorer_aligns_and_searches():
     (hits,) = search(QUERY, [*PROTEINS, QUERY], scorer=Profiles())
     assert hits[0].target == QUERY
     assert hits[0].evalue < 1e-6
-    assert len(hits) <= 20
+    assert sum(hit.evalue <= 1 for hit in hits) <= 1 + len(GLOBINS) + 2
     assert ContextAligner(scorer=Profiles()).align(QUERY, QUERY)[0].coordinates.tolist() == [[0, 140]] * 2

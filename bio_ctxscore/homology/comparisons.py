@@ -25,6 +25,9 @@ class Limits(NamedTuple):
     threads: int
 
 
+EVERYTHING = Limits(float("inf"), 1, 0, 1)
+
+
 class Comparison(ABC):
     scorer: Any
     shard_residues: int

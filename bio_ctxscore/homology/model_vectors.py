@@ -6,7 +6,8 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.context.providers import load_provider
-from bio_ctxscore.homology.vector_statistics import PairStatistics, backwards_loss, standing_alone
+from bio_ctxscore.homology.together import standing_alone
+from bio_ctxscore.homology.vector_statistics import PairStatistics, backwards_loss
 from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets, with_offset
 from bio_ctxscore.profiles import Profile
 from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, TwoSidedScorer, as_steps

@@ -12,9 +12,12 @@ from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit
-from bio_ctxscore.homology.sequence_search import Calibrated, Scanned
+from bio_ctxscore.homology.letters import SequenceShard
+from bio_ctxscore.homology.sequence_search import Calibrated, Scanned, SequenceComparison, scan_one_sided
 from bio_ctxscore.homology.shards import Shard, sequence_arrays
 from bio_ctxscore.homology.statistics import DECOY_LENGTH, LOG_LENGTHS, Gumbel, NullModel
+from bio_ctxscore.homology.together import TOGETHER_SHARE, better_hits, with_bonus
+from bio_ctxscore.scoring.one_sided import ProfileScorer
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.sides import for_local_mode
 from bio_ctxscore.structure import Template
@@ -41,6 +44,10 @@ class PreparedShard(Shard):
     @cached_property
     def targets(self) -> Targets:
         return Targets(self.arrays.get("rows"), self.arrays.get("weights"), self.arrays.get("gap_rows"), self.offsets)
+
+    @cached_property
+    def sequences(self) -> SequenceShard:
+        return SequenceShard(self.arrays, self.first)
 
     @cached_property
     def widest_code(self) -> int:
@@ -71,6 +78,8 @@ class PreparedQuery:
 
 
 class PreparedComparison(Comparison):
+    """A scorer that rests on two-sided vectors is used `together` with their provider's one-sided scores."""
+
     shard_residues = 1 << 15
     cells_a_second = 1e9
 
@@ -78,6 +87,8 @@ class PreparedComparison(Comparison):
         self.scorer, self.structured = for_local_mode(scorer), structured
         self.gaps = Gaps.with_free_ends(self.scorer.open_gap_score, self.scorer.extend_gap_score)
         self.null_model = NullModel(**scorer.null_model) if getattr(scorer, "null_model", None) else None
+        provider = getattr(getattr(self.scorer, "two_sided", None), "provider", None)
+        self.one_sided: Any = provider and SequenceComparison(ProfileScorer(provider))
         self._widest: Target | None = None
         self._decoys: dict[int, PreparedShard] = {}
 
@@ -126,16 +137,25 @@ class PreparedComparison(Comparison):
         slope = np.pi / np.sqrt(6) / (spread * _TAIL_ALLOWANCE)
         return Gumbel(slope * (np.interp(LOG_LENGTHS, logs, means) + further), slope)
 
-    def prepare(self, query: Any, _round: int, _limits: Limits) -> Calibrated:
+    def prepare(self, query: Any, round_number: int, limits: Limits) -> tuple[Calibrated, Calibrated | None]:
         prepared = self.query_of(query)
         gumbel = (
             self.null_model.gumbel(self.describe(prepared)) if self.null_model else self._simulated_gumbel(prepared)
         )
-        return Calibrated(SequenceRecord(query.id, query.description, query.letters), prepared, gumbel)
+        one_sided = self.one_sided and self.one_sided.prepare(query, round_number, limits)._replace(ungapped=None)
+        return Calibrated(SequenceRecord(query.id, query.description, query.letters), prepared, gumbel), one_sided
 
-    def compare(self, prepared: Calibrated, shard: PreparedShard, limits: Limits) -> list[Hit]:
-        record, query, gumbel, _ = prepared
+    def compare(
+        self, prepared: tuple[Calibrated, Calibrated | None], shard: PreparedShard, limits: Limits
+    ) -> list[Hit]:
+        (record, query, gumbel, _), one_sided = prepared
         if shard.targets.rows is not None and shard.widest_code >= query.query.values.shape[1]:
             raise SettingError("the scorer prepared a query and a target that do not fit each other")
-        members, lines = np.arange(len(shard.lengths)), gumbel.at(shard.lengths)
-        return Scanned.of(members, query.scores(shard), lines, partial(query.paths, shard)).hits(record, shard, limits)
+        members, bits, paths = np.arange(len(shard.lengths)), query.scores(shard), partial(query.paths, shard)
+        if one_sided is None:
+            return Scanned.of(members, bits, gumbel.at(shard.lengths), paths).hits(record, shard, limits)
+        first = scan_one_sided(one_sided, shard.sequences, limits)
+        scored = members, bits, np.array(gumbel.times(1 / TOGETHER_SHARE).at(shard.lengths)), paths
+        # Decoys tell nothing of the bonus, so it needs a null model.
+        second = with_bonus(first, *scored) if self.null_model else Scanned.of(*scored)
+        return better_hits(record, shard, limits, first, second)

@@ -1,8 +1,4 @@
-"""Sequences against sequences, with a two-sided scorer.
-
-Vectors are trained for remote kinship, and undervalue identical residues. So each pair is also scored one-sided,
-and that evidence adds to the two-sided score. A short, close match may do better on it alone. Each way has a share
-of the false hits allowed, and the better one is reported.
+"""Sequences against sequences, with a two-sided scorer and its one-sided scores `together`.
 
 With prefilters, the query's profile first picks targets without gaps. Those that then do well one-sided, or in a
 rough pass over an index's vectors, are scored two-sided. Only they need to be prepared.
@@ -31,13 +27,8 @@ from bio_ctxscore.homology.sequence_search import (
     scan_one_sided,
 )
 from bio_ctxscore.homology.shards import sequence_arrays
-from bio_ctxscore.homology.vector_statistics import (
-    SUMMARY,
-    PairStatistics,
-    backwards_loss,
-    one_sided_bonus,
-    standing_alone,
-)
+from bio_ctxscore.homology.together import better_hits, one_sided_bonus, with_bonus
+from bio_ctxscore.homology.vector_statistics import SUMMARY, PairStatistics, backwards_loss
 from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets, with_offset
 from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
@@ -167,25 +158,20 @@ class VectorComparison(Comparison):
         self, prepared: PreparedVectors, shard: VectorShard, first: Scanned, places: Integers, threads: int
     ) -> Scanned:
         (targets, summaries), query = self._vectors(shard, first.members[places], threads), prepared.query
-        bits, bonus = query.scores(targets), one_sided_bonus(first.log_counts[places])
-        lines = self.statistics.lines(prepared.summary, summaries, bits + bonus)
+        bits = query.scores(targets)
+        lines = self.statistics.lines(prepared.summary, summaries, bits + one_sided_bonus(first.log_counts[places]))
 
         def align(chosen: Integers) -> tuple[list[Integers], Floats]:
-            paths, unearned = query.paths(targets, chosen), bonus[chosen]
-            helped = np.flatnonzero(unearned)
-            unearned[helped] -= one_sided_bonus(first.aligned(places[chosen[helped]])[1])
-            return paths, unearned + backwards_loss(query, targets, chosen, paths, lines)
+            paths = query.paths(targets, chosen)
+            return paths, backwards_loss(query, targets, chosen, paths, lines)
 
-        return Scanned.of(first.members[places], np.where(bits > 0, bits + bonus, 0), lines, align)
+        return with_bonus(first, places, bits, lines, align)
 
     def compare(self, prepared: PreparedVectors, shard: VectorShard, limits: Limits) -> list[Hit]:
-        record, first = prepared.one_sided.record, scan_one_sided(prepared.one_sided, shard, limits)
-        best = {hit.target_index: hit for hit in first.hits(record, shard, limits, standing_alone)}
-        if len(places := self._promising(prepared, shard, first, limits)):
-            for hit in self._scan_two_sided(prepared, shard, first, places, limits.threads).hits(record, shard, limits):
-                if hit.log_pvalue < best.setdefault(hit.target_index, hit).log_pvalue:
-                    best[hit.target_index] = hit
-        return list(best.values())
+        first = scan_one_sided(prepared.one_sided, shard, limits)
+        places = self._promising(prepared, shard, first, limits)
+        second = self._scan_two_sided(prepared, shard, first, places, limits.threads) if len(places) else None
+        return better_hits(prepared.one_sided.record, shard, limits, first, second)
 
     def close(self) -> None:
         self._shelf.close()

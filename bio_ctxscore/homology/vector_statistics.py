@@ -7,26 +7,14 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.homology.statistics import NullModel
+from bio_ctxscore.homology.together import TOGETHER_SHARE
 from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
 from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE
 
 DECOY_COUNT, DECOY_LENGTH = 48, 100
 SUMMARY = 3
-_CHANCE_ONE_SIDED = -2.0  # A log count. Each nat beyond it adds to the two-sided score.
-_BITS_A_NAT = 2.75
-_ONE_SIDED_SHARE = 0.3  # Of the false hits allowed.
-_STANDS_ALONE = -14.0  # A one-sided log count. Weaker hits get ever less of that share.
 _CHANCE_BACKWARDS = -4.0  # A log count. What a hit scores backwards beyond this, it loses with a gain.
 _BACKWARDS_GAIN = 2.0
-
-
-def one_sided_bonus(log_counts: Floats) -> Floats:
-    return _BITS_A_NAT * np.maximum(_CHANCE_ONE_SIDED - log_counts, 0)
-
-
-def standing_alone(log_counts: Floats) -> Floats:
-    """Return the log counts that one-sided hits are reported with, beside two-sided ones."""
-    return log_counts - np.log(_ONE_SIDED_SHARE) + np.maximum(log_counts - _STANDS_ALONE, 0) / 2
 
 
 def backwards_loss(
@@ -87,5 +75,5 @@ class PairStatistics(NamedTuple):
         # The last digits of a matrix product depend on how many rows it has.
         fitted = np.array(self.null_model.gumbel(features, log_lengths), np.float32)
         lines = np.where(plain[0] - plain[1] * bits > fitted[0] - fitted[1] * bits, plain, fitted)
-        lines[0] -= np.log(1 - _ONE_SIDED_SHARE)
+        lines[0] -= np.log(TOGETHER_SHARE)
         return lines

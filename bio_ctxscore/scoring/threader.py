@@ -119,10 +119,9 @@ class _LocalThreader:
 
     def prepare_query(self, query: Any) -> Side:
         if self.two_sided:
-            vectors = _VECTOR_SHARE * self.two_sided.prepare_query(query).values
-            return self._shifted(
-                self.scorer.prepare_query(query), self.centres[1], _LEARNED_SHARE, vectors, _LOCAL_OFFSET
-            )
+            side = self.scorer.prepare_query(query)
+            vectors = _VECTOR_SHARE * self.two_sided.vector_side(side.letters, True).values
+            return self._shifted(side, self.centres[1], _LEARNED_SHARE, vectors, _LOCAL_OFFSET)
         prediction = predict_structure(query)
         composition = np.log(np.exp(prediction.log_odds).mean(axis=0))
         profile = _PROFILE_SHARE * (prediction.log_odds - 0.7 * composition) / np.log(2) / self.bits_per_unit
@@ -131,7 +130,11 @@ class _LocalThreader:
 
     def prepare_target(self, target: Any) -> Side:
         side = self.scorer.prepare_target(target)
-        own = self.two_sided.prepare_target(target).values if self.two_sided else as_profile(side.letters).frequencies
+        own = (
+            self.two_sided.vector_side(side.letters, False).values
+            if self.two_sided
+            else as_profile(side.letters).frequencies
+        )
         return self._shifted(side, self.centres[0], 1, own, 1)
 
 

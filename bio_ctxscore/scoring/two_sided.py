@@ -22,7 +22,13 @@ WIDTH = 32
 OPEN_GAP_SCORE, EXTEND_GAP_SCORE = -10.0, -1.0
 _CENTRING_REACH = 60  # Residues to either side, about a domain in all.
 _LONGEST_STEPS = 175  # Keeps every dot product within 16 bits.
+_PROFILE_SCALE, _PROFILE_OFFSET = 7 / 16, 0.5  # Of each side, and in half-bits.
+_WHOLE, _LEANING = 80, 2.0  # Residues under which a protein counts as a fragment, and how far it then leans.
 _LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"
+
+
+def _on_grid(values: Any) -> Any:
+    return np.rint(values * STEPS_PER_UNIT) / STEPS_PER_UNIT
 
 
 def window_sums(values: Floats) -> tuple[Floats, Floats]:
@@ -122,20 +128,30 @@ class TwoSidedScorer:
         readings = self.provider.read_sequences(sequences)
         return [as_steps(self.head.vectors(r.features), s) for r, s in zip(readings, sequences, strict=True)]
 
-    def _side(self, letters: str, signs: Any, offset: float) -> Side:
+    def vector_side(self, letters: str, is_query: bool) -> Side:
+        """The vectors alone, and the offset."""
+        signs, offset = (self.head.signs, _on_grid(self.head.offset)) if is_query else (1, 1)
         values = self.steps([letters])[0] * (signs / np.float32(STEPS_PER_UNIT))
         offsets = offset * (PLAIN_CODE[encode(letters)] != UNKNOWN)
         return Side(letters, np.column_stack([values, offsets]).astype(np.float32))
 
+    def _side(self, letters: str, is_query: bool) -> Side:
+        """Add each protein's profile against the other's residues, which tells close homologues' registers apart.
+
+        A fragment shows too little context for its vectors, so it leans on that more.
+        """
+        residues, trust = PLAIN_CODE[encode(letters), None] == np.arange(20), np.clip(len(letters) / _WHOLE, 0.3, 1)
+        half_bits = self.provider.read_sequences([letters])[0].log_odds * (2 / np.log(2)) + _PROFILE_OFFSET
+        parts = [half_bits * residues.any(axis=1, keepdims=True), residues]
+        profile = np.hstack(parts if is_query else parts[::-1]) * _PROFILE_SCALE * (1 + _LEANING * (1 - trust))
+        vectors: Any = self.vector_side(letters, is_query).values
+        return Side(letters, _on_grid(np.hstack([trust * vectors, profile])).astype(np.float32))
+
     def prepare_query(self, query: Any) -> Side:
-        return self._side(
-            as_profile(counted(query)).letters,
-            self.head.signs,
-            round(float(self.head.offset) * STEPS_PER_UNIT) / STEPS_PER_UNIT,
-        )
+        return self._side(as_profile(counted(query)).letters, True)
 
     def prepare_target(self, target: Any) -> Side:
-        return self._side(plain_target(target).letters, 1, 1)
+        return self._side(plain_target(target).letters, False)
 
     def __repr__(self) -> str:
         return f"TwoSidedScorer({self.provider!r})"

@@ -13,7 +13,7 @@ from bio_ctxscore.hmm.comparison import HMMScorer
 from bio_ctxscore.hmm.model import as_hmm
 from bio_ctxscore.homology.model_search import TOGETHER, ModelComparison, ModelShard, pair_features
 from bio_ctxscore.homology.model_vectors import ModelVectors, viterbi_bonus
-from bio_ctxscore.homology.vector_statistics import standing_alone
+from bio_ctxscore.homology.together import standing_alone
 from bio_ctxscore.homology.vectors import VectorTargets
 from bio_ctxscore.training.null_model import fit_to_pairs, fold_of
 from bio_ctxscore.training.pair_statistics import fitted

@@ -7,9 +7,10 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.formats.records import SequenceRecord
-from bio_ctxscore.homology.comparisons import Limits
+from bio_ctxscore.homology.comparisons import EVERYTHING
 from bio_ctxscore.homology.sequence_search import SequenceComparison, scan_one_sided
-from bio_ctxscore.homology.vector_statistics import DECOY_COUNT, DECOY_LENGTH, PairStatistics, one_sided_bonus
+from bio_ctxscore.homology.together import one_sided_bonus
+from bio_ctxscore.homology.vector_statistics import DECOY_COUNT, DECOY_LENGTH, PairStatistics
 from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets, with_offset
 from bio_ctxscore.scoring.one_sided import ProfileScorer
 from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, PairHead
@@ -91,11 +92,11 @@ def fit_pair_statistics(
     targets, parts = _with_variants(domains, head.offset, rng), []
     everything = VectorTargets.of([piece.steps for piece in targets])
     summaries = np.array([statistics.summarise(piece.steps * head.signs) for piece in targets])
-    one_sided, limits = SequenceComparison(ProfileScorer(provider)), Limits(0, 1, 0, 1)
+    one_sided = SequenceComparison(ProfileScorer(provider))
     shard = one_sided.open_shard(one_sided.shard_arrays([SequenceRecord("", "", each.letters) for each in targets]), 0)
     for letters, steps, folds in _with_variants(held_out, head.offset, rng):
         unrelated = np.flatnonzero([folds.isdisjoint(piece.folds) for piece in targets])
-        scanned = scan_one_sided(one_sided.prepare(SequenceRecord("", "", letters), 1, limits), shard, limits)
+        scanned = scan_one_sided(one_sided.prepare(SequenceRecord("", "", letters), 1, EVERYTHING), shard, EVERYTHING)
         bits = VectorQuery(steps * head.signs, OPEN_GAP_SCORE, EXTEND_GAP_SCORE).scores(everything)
         bits += one_sided_bonus(scanned.log_counts)
         features = statistics.features(statistics.summarise(steps * head.signs), summaries[unrelated])

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from bio_ctxscore.homology.comparisons import EVERYTHING
 from bio_ctxscore.homology.prepared_search import LONGEST_CALIBRATED, PreparedComparison
+from bio_ctxscore.homology.sequence_search import scan_one_sided
+from bio_ctxscore.homology.together import one_sided_bonus
 from bio_ctxscore.structure import Template
 from bio_ctxscore.training.null_model import Exceedances, fit_null_model, fold_of, tail_of
 from bio_ctxscore.training.proteins import Reference
@@ -52,8 +55,12 @@ def train_threading_statistics(scorer: Any, references: Sequence[Reference], see
             template, own = _piece(domains, int(np.exp(rng.uniform(2, np.log(2 * LONGEST_CALIBRATED)))), rng)
         query = comparison.query_of(template.letters)
         features = comparison.describe(query)
+        one_sided = comparison.one_sided and comparison.one_sided.prepare(template.profile, 1, EVERYTHING)
         for shard, folds in targets:
-            scores = query.scores(shard)[np.array([own.isdisjoint(theirs) for theirs in folds])]
+            scores = query.scores(shard)
+            if one_sided:
+                scores += one_sided_bonus(scan_one_sided(one_sided, shard.sequences, EVERYTHING).log_counts)
+            scores = scores[np.array([own.isdisjoint(theirs) for theirs in folds])]
             if len(scores) >= 8:
                 threshold = tail_of(scores, max(_TAIL, 3 / len(scores)), 0)
                 log_length = float(np.log(shard.lengths[0]))
