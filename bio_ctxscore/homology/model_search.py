@@ -74,13 +74,20 @@ def summary(model: PreparedHMM) -> Floats:
     return np.array([*own, *structure[:, :2].mean(axis=0)], np.float32)
 
 
-def pair_features(query: Floats, targets: Floats) -> Floats:
-    """Return the null model's inputs, but for the target's length, from summaries (features,) and (n, features).
+def pair_features(queries: Floats, targets: Floats) -> Floats:
+    """Return the null model's inputs, but for the target's length. One side is a summary, the other a row a pair.
 
     Of a target only Neff is used. Its composition and structure are evidence of homology, not chance.
     """
-    shared = np.broadcast_to([0, *query, np.exp(-query[0] / 2)], (len(targets), len(query) + 2))
-    return np.column_stack([shared, targets[:, 1]])
+    queries, targets = np.broadcast_arrays(queries, targets)
+    return np.column_stack([np.zeros(len(queries)), queries, np.exp(-queries[:, 0] / 2), targets[:, 1]])
+
+
+def viterbi_log_counts(null_model: NullModel, queries: Floats, targets: Floats, bits: Floats) -> Floats:
+    """Take summaries as `pair_features` does."""
+    log_lengths = np.broadcast_arrays(queries, targets)[1][:, 0].astype(float)
+    intercept, slope = null_model.gumbel(pair_features(queries, targets), log_lengths)
+    return intercept - slope * bits
 
 
 class PreparedTarget(NamedTuple):
@@ -201,17 +208,18 @@ class ModelComparison(Comparison):
         return self.scorer.viterbi_many(query, shard.arrays["columns"], *rows, shard.arrays["compositions"][chosen])
 
     def _log_counts(self, prepared: PreparedModel, shard: ModelShard, chosen: Integers, bits: Floats) -> Floats:
-        features = pair_features(prepared.summary, shard.arrays["summaries"][chosen])
-        intercept, slope = _calibration().null_model.gumbel(features, np.log(shard.lengths[chosen]))
-        return intercept - slope * bits
+        return viterbi_log_counts(_calibration().null_model, prepared.summary, shard.arrays["summaries"][chosen], bits)
 
     def _with_vectors(
-        self, prepared: PreparedModel, shard: ModelShard, chosen: Integers, log_counts: Floats, limit: float
+        self, prepared: PreparedModel, shard: ModelShard, chosen: Integers, bits: Floats, limit: float
     ) -> Floats:
-        if prepared.described is None or not np.array_equal(shard.arrays.get("mark", ()), _calibration().vectors.mark):
+        """Return the log counts of these Viterbi scores, with the two-sided ones if both sides have vectors."""
+        (null_model, _, vectors), log_counts = _calibration(), self._log_counts(prepared, shard, chosen, bits)
+        if prepared.described is None or not np.array_equal(shard.arrays.get("mark", ()), vectors.mark):
             return log_counts
+        swapped = viterbi_log_counts(null_model, shard.arrays["summaries"][chosen], prepared.summary, bits)
         targets, summaries = shard.vectors.only(chosen), shard.arrays["vector_summaries"][chosen]
-        return _calibration().vectors.log_counts(prepared.described, targets, summaries, log_counts, limit)
+        return vectors.log_counts(prepared.described, targets, summaries, np.array([log_counts, swapped]), limit)
 
     def _hit(
         self, prepared: PreparedModel, shard: ModelShard, k: int, found: Any, size: float, blocked: Any = None
@@ -243,8 +251,7 @@ class ModelComparison(Comparison):
         if not len(chosen := self.candidates(prepared, shard)):
             return []
         bits, structure_bits, paths = self.scores(prepared.model, shard, chosen)
-        log_counts, hits = self._log_counts(prepared, shard, chosen, bits), []
-        log_counts = self._with_vectors(prepared, shard, chosen, log_counts, max_log_count)
+        log_counts, hits = self._with_vectors(prepared, shard, chosen, bits, max_log_count), []
         for n in np.flatnonzero(log_counts <= max_log_count).tolist():
             found = float(bits[n]), float(structure_bits[n]), paths[n], float(log_counts[n])
             hits.append(self._hit(prepared, shard, int(chosen[n]), found, size))

@@ -12,7 +12,7 @@ from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets, with_offse
 from bio_ctxscore.profiles import Profile
 from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, TwoSidedScorer, as_steps
 
-_BITS_A_NAT = 8.0
+_BITS_A_NAT = 14.0
 
 
 class Described(NamedTuple):
@@ -21,7 +21,8 @@ class Described(NamedTuple):
 
 
 def viterbi_bonus(log_counts: Floats) -> Floats:
-    return _BITS_A_NAT * np.maximum(1 - log_counts, 0)
+    """`log_counts` (2, pairs) are Viterbi's, with each side in turn as the query."""
+    return _BITS_A_NAT * np.maximum(1 - log_counts.mean(axis=0), 0)
 
 
 class ModelVectors:
@@ -48,7 +49,7 @@ class ModelVectors:
         """Return the log counts of both kinds of evidence together. Those over `limit` may be too low."""
         query = self.query(own.steps)
         bits = query.scores(targets) + viterbi_bonus(by_viterbi)
-        lines, alone = self.statistics.lines(own.summary, summaries, bits), standing_alone(by_viterbi)
+        lines, alone = self.statistics.lines(own.summary, summaries, bits), standing_alone(by_viterbi[0])
         together = lines[0] - lines[1] * bits
         chosen = np.flatnonzero(together <= np.minimum(alone, limit))
         together[chosen] += lines[1, chosen] * backwards_loss(

@@ -23,7 +23,8 @@ OPEN_GAP_SCORE, EXTEND_GAP_SCORE = -10.0, -1.0
 _CENTRING_REACH = 60  # Residues to either side, about a domain in all.
 _LONGEST_STEPS = 175  # Keeps every dot product within 16 bits.
 _PROFILE_SCALE, _PROFILE_OFFSET = 7 / 16, 0.5  # Of each side, and in half-bits.
-_WHOLE, _LEANING = 80, 2.0  # Residues under which a protein counts as a fragment, and how far it then leans.
+_WHOLE, _LEANING = 110, 1.5  # Residues under which a protein counts as a fragment, and how far it then leans.
+_CAUTION = (150, 400), (0, 0.875)  # By length. The two sides' product is taken off, in half-bits.
 _LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"
 
 
@@ -53,7 +54,7 @@ class PairHead(NamedTuple):
 
     `network`'s outputs lose the share `centring` of their local mean, which is mostly composition, and are turned
     by `rotation` so that the weightiest come first. A query's components are multiplied by `signs` (WIDTH,).
-    `offset` is added to every pair. Scores are `gain` times half-bits.
+    `offset` is added to every pair. Matches are `gain` times half-bits.
     """
 
     network: Network
@@ -93,7 +94,7 @@ class TwoSidedScorer:
         self.provider, self.is_local = provider, is_local
         self.head = PairHead.from_arrays(named_group(provider.pair_arrays, _LOCAL if is_local else _GLOBAL))
         self.open_gap_score, self.extend_gap_score = open_gap_score, extend_gap_score
-        self.bits_per_unit = 0.5 / float(self.head.gain)
+        self.bits_per_unit = 0.5 / float(np.sqrt(self.head.gain))  # The gain is for matches only.
         self.null_model = named_group(provider.pair_arrays, _NULL)
 
     @property
@@ -138,14 +139,17 @@ class TwoSidedScorer:
     def _side(self, letters: str, is_query: bool) -> Side:
         """Add each protein's profile against the other's residues, which tells close homologues' registers apart.
 
-        A fragment shows too little context for its vectors, so it leans on that more.
+        A fragment shows too little context for its vectors, so it leans on that more. Where both
+        proteins may have several domains, local matches lose a little, so that they stop at unrelated ones.
         """
         residues, trust = PLAIN_CODE[encode(letters), None] == np.arange(20), np.clip(len(letters) / _WHOLE, 0.3, 1)
         half_bits = self.provider.read_sequences([letters])[0].log_odds * (2 / np.log(2)) + _PROFILE_OFFSET
         parts = [half_bits * residues.any(axis=1, keepdims=True), residues]
         profile = np.hstack(parts if is_query else parts[::-1]) * _PROFILE_SCALE * (1 + _LEANING * (1 - trust))
         vectors: Any = self.vector_side(letters, is_query).values
-        return Side(letters, _on_grid(np.hstack([trust * vectors, profile])).astype(np.float32))
+        caution = np.interp(len(letters), *_CAUTION) * self.is_local * (-1 if is_query else 1)
+        values = np.column_stack([trust * vectors, profile, caution * residues.any(axis=1)])
+        return Side(letters, _on_grid(values).astype(np.float32))
 
     def prepare_query(self, query: Any) -> Side:
         return self._side(as_profile(counted(query)).letters, True)

@@ -11,7 +11,7 @@ from bio_ctxscore.formats.arrays import as_group
 from bio_ctxscore.formats.records import MSA
 from bio_ctxscore.hmm.comparison import HMMScorer
 from bio_ctxscore.hmm.model import as_hmm
-from bio_ctxscore.homology.model_search import TOGETHER, ModelComparison, ModelShard, pair_features
+from bio_ctxscore.homology.model_search import TOGETHER, ModelComparison, ModelShard, pair_features, viterbi_log_counts
 from bio_ctxscore.homology.model_vectors import ModelVectors, viterbi_bonus
 from bio_ctxscore.homology.together import standing_alone
 from bio_ctxscore.homology.vectors import VectorTargets
@@ -58,19 +58,19 @@ def train_model_statistics(alignments: Sequence[MSA], classes: Mapping[str, str]
     targets, own = VectorTargets.of([each.steps for each in described]), np.array([each.summary for each in described])
     for k in range(len(families)):
         chosen = order[names[order] != names[k]]
-        viterbi = pair_features(summaries[k], summaries[chosen]), comparison.scores(shard.model(k), shard, chosen)[0]
-        second = (
-            vectors.statistics.features(own[k], own[chosen]),
+        scores = (
+            comparison.scores(shard.model(k), shard, chosen)[0],
             vectors.query(described[k].steps).scores(targets)[chosen],
         )
-        parts.append((*viterbi, *second, summaries[chosen, 0], folds[chosen] == folds[k]))
-    features, bits, vector_features, together, log_lengths, related = map(np.concatenate, zip(*parts, strict=True))
-    model = fit_to_pairs(features[~related], log_lengths[~related], bits[~related], _TAIL, rng)
-    intercept, slope = model.gumbel(features, log_lengths)
-    together += viterbi_bonus(alone := intercept - slope * bits)
-    statistics = fitted(
-        vectors.statistics, [(vector_features[~related], log_lengths[~related], together[~related])], rng
-    )
-    lines = statistics.lines_of(vector_features, log_lengths, together)
-    homology = _logistic(np.minimum(lines[0] - lines[1] * together, standing_alone(alone)), related)
+        parts.append((np.full(len(chosen), k), chosen, *scores))
+    first, second, bits, together = map(np.concatenate, zip(*parts, strict=True))
+    sides, apart = (summaries[first], summaries[second]), folds[first] != folds[second]
+    log_lengths = sides[1][:, 0]
+    model = fit_to_pairs(pair_features(*sides)[apart], log_lengths[apart], bits[apart], _TAIL, rng)
+    by_viterbi = np.array([viterbi_log_counts(model, a, b, bits) for a, b in (sides, sides[::-1])])
+    together += viterbi_bonus(by_viterbi)
+    features = vectors.statistics.features(own[first], own[second])
+    statistics = fitted(vectors.statistics, [(features[apart], log_lengths[apart], together[apart])], rng)
+    lines = statistics.lines_of(features, log_lengths, together)
+    homology = _logistic(np.minimum(lines[0] - lines[1] * together, standing_alone(by_viterbi[0])), ~apart)
     return model._asdict() | {"homology": homology} | as_group(statistics.arrays(), TOGETHER)
