@@ -76,11 +76,11 @@ def test_search_and_index_find_the_globins(provider, tmp_path, ctxscore):
 def test_it_serves_wherever_a_provider_does(provider, ctxscore):
     amino, globins = pyhmmer.easel.Alphabet.amino(), {protein.id for protein in GLOBINS}
     query, *targets = (
-        pyhmmer.easel.TextSequence(name=p.id, sequence=p.letters).digitize(amino) for p in [QUERY, *TARGETS]
+        pyhmmer.easel.TextSequence(name=p.id, sequence=p.letters).digitize(amino) for p in [GLOBINS[0], *TARGETS]
     )
     (hits,) = pyhmmer.phmmer([query], targets, builder=ContextBuilder(amino, provider="esm2-8m"), E=0.01)
     assert {hit.name for hit in hits} == globins
-    (hits,) = search(QUERY, map(ProfileHMM.from_sequence, TARGETS), scorer="esm2-8m", evalue=0.01)
+    (hits,) = search(GLOBINS[0], map(ProfileHMM.from_sequence, TARGETS), scorer="esm2-8m", evalue=0.01)
     assert {hit.target.id for hit in hits} == globins
     assert ContextAligner(scorer="esm2-8m").posteriors(GLOBINS[0], QUERY).max(axis=0).mean() > 0.6
     assert predict_structure(QUERY, predictor="esm2-8m").secondary_structure.count("H") > 0.6 * len(QUERY.letters)

@@ -126,11 +126,13 @@ class NeuralProvider:
     def with_encoder(self, encoder: Encoder) -> Self:
         return type(self)(self.network, encoder, None, self.pair_arrays)
 
-    def on(self, model: str | os.PathLike[str] | None = None, device: str | None = None) -> Self:
-        """Return these heads on another copy of their ESM-2 model, or on another of torch's devices."""
+    def on(
+        self, model: str | os.PathLike[str] | None = None, device: str | None = None, bits: int | None = None
+    ) -> Self:
+        """Return these heads on another copy of their ESM-2 model. `device` and `bits` are as in `Encoder`."""
         if self.encoder is None:
             raise SettingError("this model has no language model to move")
-        return self.with_encoder(Encoder(model or self.encoder.model, device))
+        return self.with_encoder(Encoder(model or self.encoder.model, device, bits))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -143,12 +143,14 @@ class TwoSidedScorer:
         proteins may have several domains, local matches lose a little, so that they stop at unrelated ones.
         """
         residues, trust = PLAIN_CODE[encode(letters), None] == np.arange(20), np.clip(len(letters) / _WHOLE, 0.3, 1)
+        known, sign = residues.any(axis=1, keepdims=True), -1 if is_query else 1
         half_bits = self.provider.read_sequences([letters])[0].log_odds * (2 / np.log(2)) + _PROFILE_OFFSET
-        parts = [half_bits * residues.any(axis=1, keepdims=True), residues]
+        parts = [half_bits * known, residues]
         profile = np.hstack(parts if is_query else parts[::-1]) * _PROFILE_SCALE * (1 + _LEANING * (1 - trust))
         vectors: Any = self.vector_side(letters, is_query).values
-        caution = np.interp(len(letters), *_CAUTION) * self.is_local * (-1 if is_query else 1)
-        values = np.column_stack([trust * vectors, profile, caution * residues.any(axis=1)])
+        caution = np.interp(len(letters), *_CAUTION) * self.is_local
+        # The first two columns take 1 off where either residue is an X, and cancel elsewhere.
+        values = np.hstack([vectors[:, :1], known, known * trust * vectors, profile, known * caution * sign])
         return Side(letters, _on_grid(values).astype(np.float32))
 
     def prepare_query(self, query: Any) -> Side:
