@@ -142,7 +142,7 @@ def swissprot_families():
     if not folder.exists():
         proteins = sample([record for record in records(swissprot()) if 50 <= len(record.letters) <= 110], 20_000)
         (draft := WORK / "draft").mkdir(exist_ok=True)
-        for hits in search(proteins, sample(proteins, 4000, seed=1), evalue=1e-3, threads=1):
+        for hits in search(proteins, sample(proteins, 4000, seed=1), scorer="crf", evalue=1e-3, threads=1):
             with open(draft / f"{hits.query.id}.a3m", "w") as file:
                 write_a3m(file, hits.to_alignment())
         draft.rename(folder)

@@ -13,6 +13,7 @@ from bio_ctxscore.profiles import Profile
 from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, TwoSidedScorer, as_steps
 
 _BITS_A_NAT = 14.0
+_CHANCE_BACKWARDS = -4.0  # A log count.
 
 
 class Described(NamedTuple):
@@ -52,7 +53,6 @@ class ModelVectors:
         lines, alone = self.statistics.lines(own.summary, summaries, bits), standing_alone(by_viterbi[0])
         together = lines[0] - lines[1] * bits
         chosen = np.flatnonzero(together <= np.minimum(alone, limit))
-        together[chosen] += lines[1, chosen] * backwards_loss(
-            query, targets, chosen, query.paths(targets, chosen), lines
-        )
+        lost = backwards_loss(query, targets, chosen, query.paths(targets, chosen), lines, _CHANCE_BACKWARDS)
+        together[chosen] += lines[1, chosen] * lost
         return np.minimum(together, alone)

@@ -34,6 +34,7 @@ from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
 _GAPPED_PASSES = 2000  # Chance hits that get through the second prefilter, out of a whole database.
 ROUGH_GAIN = 1.15  # The leading components give less of a homologue's score than all do.
+_CHANCE_BACKWARDS = 0.0  # A log count.
 _BEYOND_DOUBT = -30.0  # A one-sided log count that needs no second opinion.
 
 
@@ -163,7 +164,7 @@ class VectorComparison(Comparison):
 
         def align(chosen: Integers) -> tuple[list[Integers], Floats]:
             paths = query.paths(targets, chosen)
-            return paths, backwards_loss(query, targets, chosen, paths, lines)
+            return paths, backwards_loss(query, targets, chosen, paths, lines, _CHANCE_BACKWARDS)
 
         return with_bonus(first, places, bits, lines, align)
 

@@ -13,15 +13,17 @@ from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE
 
 DECOY_COUNT, DECOY_LENGTH = 48, 100
 SUMMARY = 3
-_CHANCE_BACKWARDS = -4.0  # A log count. What a hit scores backwards beyond this, it loses with a gain.
 _BACKWARDS_GAIN = 2.0
 
 
 def backwards_loss(
-    query: VectorQuery, targets: VectorTargets, chosen: Integers, paths: list[Integers], lines: Floats
+    query: VectorQuery, targets: VectorTargets, chosen: Integers, paths: list[Integers], lines: Floats, beyond: float
 ) -> Floats:
-    """Return the bits that the chosen targets lose, because composition or repeats would give them too."""
-    chance = (lines[0, chosen] - _CHANCE_BACKWARDS) / lines[1, chosen]
+    """Return the bits that the chosen targets lose, because composition or repeats would give them too.
+
+    What a hit scores backwards past the log count `beyond`, it loses with a gain.
+    """
+    chance = (lines[0, chosen] - beyond) / lines[1, chosen]
     return _BACKWARDS_GAIN * np.maximum(query.backwards_scores(targets, chosen, paths) - chance, 0)
 
 

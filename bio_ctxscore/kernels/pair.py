@@ -56,33 +56,35 @@ def _boundary(target_gaps: Any, j: int, n: int) -> int:
 
 
 @inline
-def _score_column(table: Any, rows: Any, weights: Any, j: int, scores: Any) -> None:
-    size, step = len(scores), lanes(scores)
-    if rows is not None:
-        first = rows[j, 0] * size
+def _sum_rows(table: Any, rows: Any, j: int, scores: Any) -> None:
+    size, step = table.shape[1], lanes(scores)
+    first = rows[j, 0] * size
+    for at in range(0, size, step):
+        store(scores, at, load(table, first + at))
+    for k in range(1, rows.shape[1]):
         for at in range(0, size, step):
-            store(scores, at, load(table, first + at))
-        for k in range(1, rows.shape[1]):
-            for at in range(0, size, step):
-                store(scores, at, load(scores, at) + load(table, rows[j, k] * size + at))
-    if weights is not None:
-        for start in range(0, size, 4 * step):
-            # Four sums hide the latency. Past the end they repeat the last vector.
-            at1, at2 = min(start + step, size - step), min(start + 2 * step, size - step)
-            at3 = min(start + 3 * step, size - step)
-            edge = weights.shape[1] * size
-            a, b = load(table, edge + start), load(table, edge + at1)
-            c, d = load(table, edge + at2), load(table, edge + at3)
-            for k in range(weights.shape[1]):
-                weight, row = splat(scores, weights[j, k]), k * size
-                a = multiply_add(load(table, row + start), weight, a)
-                b = multiply_add(load(table, row + at1), weight, b)
-                c = multiply_add(load(table, row + at2), weight, c)
-                d = multiply_add(load(table, row + at3), weight, d)
-            store(scores, start, a)
-            store(scores, at1, b)
-            store(scores, at2, c)
-            store(scores, at3, d)
+            store(scores, at, load(scores, at) + load(table, rows[j, k] * size + at))
+
+
+@inline
+def _weigh_rows(table: Any, weights: Any, j: int, scores: Any) -> None:
+    """Score four target residues from j on, which share the table's loads. Past either end, the last is repeated."""
+    size, step, last = table.shape[1], lanes(scores), len(weights) - 1
+    w0, w1, w2, w3 = weights[j], weights[min(j + 1, last)], weights[min(j + 2, last)], weights[min(j + 3, last)]
+    for left in range(0, size, 2 * step):
+        right, edge = min(left + step, size - step), len(w0) * size
+        a0 = a1 = a2 = a3 = load(table, edge + left)
+        b0 = b1 = b2 = b3 = load(table, edge + right)
+        for k in range(len(w0)):
+            a, b = load(table, k * size + left), load(table, k * size + right)
+            s0, s1, s2, s3 = splat(scores, w0[k]), splat(scores, w1[k]), splat(scores, w2[k]), splat(scores, w3[k])
+            a0, b0 = multiply_add(a, s0, a0), multiply_add(b, s0, b0)
+            a1, b1 = multiply_add(a, s1, a1), multiply_add(b, s1, b1)
+            a2, b2 = multiply_add(a, s2, a2), multiply_add(b, s2, b2)
+            a3, b3 = multiply_add(a, s3, a3), multiply_add(b, s3, b3)
+        for k, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+            store(scores, k * size + left, a)
+            store(scores, k * size + right, b)
 
 
 @inline
@@ -111,7 +113,7 @@ def fill(
     size, step = table.shape[1], lanes(table)
     last = size - step
     never, zero = splat(table, NEVER), splat(table, 0)
-    scores = np.empty(size, table.dtype)
+    scores, own = np.empty(size if weights is None else 4 * size, table.dtype), 0
     lane_skips = zero
     if skips is not None:
         for at in range(0, last, step):
@@ -132,8 +134,12 @@ def fill(
             for at in range(0, size, step):
                 store(scores, at, never)
             scores[0] = NEVER if local else 0
-        else:
-            _score_column(table, rows, weights, j - 1, scores)
+        elif rows is not None:
+            _sum_rows(table, rows, j - 1, scores)
+        if weights is not None and j > 0:
+            own = (j - max(first, 1)) % 4 * size
+            if not own:
+                _weigh_rows(table, weights, j - 1, scores)
         boundary, residue = _boundary(target_gaps, j, n), _boundary(target_gaps, max(j - 1, 0), n)
         gap_open, gap_extend = splat(table, target_gaps[boundary, 0]), splat(table, target_gaps[boundary, 1])
         skip_open, skip_extend = splat(table, target_gaps[residue, 2]), splat(table, target_gaps[residue, 3])
@@ -158,10 +164,10 @@ def fill(
             old_deletion, old_other = load(cells, old + size + at), _join(load(cells, old + at), old_insertion, summed)
             deletion = _join(old_other + query_open, old_deletion + query_extend, summed)
             if local:
-                match = _join(diagonal, zero, summed) + load(scores, at)
+                match = _join(diagonal, zero, summed) + load(scores, own + at)
                 peaks = maximum(peaks, match)
             else:
-                match = diagonal + load(scores, at)
+                match = diagonal + load(scores, own + at)
             diagonal = _join(old_other, old_deletion, summed)
             store(cells, new + at, match)
             store(cells, new + size + at, deletion)
