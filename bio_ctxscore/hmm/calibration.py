@@ -30,6 +30,9 @@ class Simulation(NamedTuple):
             raise SettingError(f"calibration needs lengths and counts of 2 or more and a tail below 1, not {self}")
 
 
+_USUAL = Simulation()
+
+
 def null_bits(length: int) -> float:
     """What HMMER's null model pays for a sequence's length."""
     return float(length * np.log2(length / (length + 1)) - np.log2(length + 1))
@@ -70,8 +73,13 @@ def _slope(bits: Floats) -> float:
     return float(slope)
 
 
-def calibrate(hmm: Any, background: Any, seed: int = 42, simulation: Simulation = Simulation()) -> tuple[Any, Any, Any]:  # noqa: B008
-    """Refresh all that follows from a pyhmmer HMM's probabilities. Returns it with its two profiles."""
+def calibrate(
+    hmm: Any, background: Any, seed: int = 42, simulation: Simulation = _USUAL, caution: float = 0
+) -> tuple[Any, Any, Any]:
+    """Refresh all that follows from a pyhmmer HMM's probabilities. Returns it with its two profiles.
+
+    Unrelated proteins are taken to score `caution` bits more than usual.
+    """
     from pyhmmer.easel import DigitalSequence
 
     hmm.renormalize()
@@ -98,6 +106,6 @@ def calibrate(hmm: Any, background: Any, seed: int = 42, simulation: Simulation 
     parameters.m_lambda = parameters.v_lambda = parameters.f_lambda = slope
     parameters.m_mu = _location(ungapped, slope)
     parameters.v_mu = _location(scores(simulation.EvL, simulation.EvN, None), slope)
-    parameters.f_tau = tail_start + np.log(simulation.Eft) / slope + REAL_PROTEIN_BITS
+    parameters.f_tau = tail_start + np.log(simulation.Eft) / slope + REAL_PROTEIN_BITS + caution
     profile = hmm.to_profile(background)
     return hmm, profile, profile.to_optimized()

@@ -8,6 +8,7 @@ from pyhmmer.easel import Alphabet, DigitalMSA, DigitalSequence, TextMSA, TextSe
 from pyhmmer.plan7 import Background, Builder
 
 from bio_ctxscore.alphabet import GAP, Floats, decode, encode
+from bio_ctxscore.context.neural import NeuralProvider
 from bio_ctxscore.context.providers import (
     HALF_NEFF,
     PRIOR_ADMIXTURE,
@@ -49,6 +50,13 @@ def _favour_loops(transitions: Floats, template: Template) -> None:
     inner = transitions[1:-1]
     inner[:, [MI, MD]] = np.minimum(inner[:, [MI, MD]] * np.maximum(factors[:-1], factors[1:])[:, None], 0.45)
     inner[:, MM] = 1 - inner[:, MI] - inner[:, MD]
+
+
+def _caution(provider: Any, query: Any) -> float:
+    """The bits that unrelated proteins gain on validation, because a network's profile also knows the structure."""
+    if not isinstance(provider, NeuralProvider):
+        return 0
+    return 3.5 if provider.encoder else 1.5 * as_profile(query).is_single_sequence
 
 
 class ContextBuilder(Builder):
@@ -105,7 +113,7 @@ class ContextBuilder(Builder):
             _favour_loops(np.asarray(hmm.transition_probabilities), query)
         hmm.set_consensus(sequence)
         mark(hmm)
-        return calibrate(hmm, background, self.seed, self._simulation)
+        return calibrate(hmm, background, self.seed, self._simulation, _caution(provider, query))
 
     def build(self, sequence: Any, background: Any) -> Built:
         """Return an HMM and its two profiles for a sequence of any host library, or for a `Template`."""
