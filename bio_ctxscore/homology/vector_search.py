@@ -33,8 +33,9 @@ from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets
 from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
 _GAPPED_PASSES = 2000  # Chance hits that get through the second prefilter, out of a whole database.
+_LARGE, _FEWEST_PASSES = 50_000, 300  # Targets past which fewer get through, and how few.
 ROUGH_GAIN = 1.15  # The leading components give less of a homologue's score than all do.
-_CHANCE_BACKWARDS = 0.0  # A log count.
+_CHANCE_BACKWARDS = 0.0, -4.0  # Log counts, without and with a language model, whose vectors hold more of the fold.
 _BEYOND_DOUBT = -30.0  # A one-sided log count that needs no second opinion.
 
 
@@ -144,9 +145,15 @@ class VectorComparison(Comparison):
         vectors = VectorQuery(steps * self.scorer.head.signs, self.scorer.open_gap_score, self.scorer.extend_gap_score)
         return PreparedVectors(one_sided, vectors, summary)
 
+    def _passes(self, limits: Limits) -> int:
+        """Each costs a reading unless it is stored. In a large database, `context` needs a profile's support anyway."""
+        if self.stores or self.encoder:
+            return _GAPPED_PASSES
+        return min(max(_GAPPED_PASSES * _LARGE // max(limits.prefiltered, 1), _FEWEST_PASSES), _GAPPED_PASSES)
+
     def _promising(self, prepared: PreparedVectors, shard: VectorShard, scanned: Scanned, limits: Limits) -> Integers:
         """Return the places of the members to score two-sided."""
-        open_to_doubt, threshold = scanned.log_counts > _BEYOND_DOUBT, passing_log_count(_GAPPED_PASSES, limits)
+        open_to_doubt, threshold = scanned.log_counts > _BEYOND_DOUBT, passing_log_count(self._passes(limits), limits)
         passed = scanned.log_counts <= threshold
         if self.stores and not passed.all():
             targets, summaries = self._vectors(shard, scanned.members, limits.threads)
@@ -164,7 +171,7 @@ class VectorComparison(Comparison):
 
         def align(chosen: Integers) -> tuple[list[Integers], Floats]:
             paths = query.paths(targets, chosen)
-            return paths, backwards_loss(query, targets, chosen, paths, lines, _CHANCE_BACKWARDS)
+            return paths, backwards_loss(query, targets, chosen, paths, lines, _CHANCE_BACKWARDS[bool(self.encoder)])
 
         return with_bonus(first, places, bits, lines, align)
 
