@@ -79,14 +79,15 @@ def pair_features(queries: Floats, targets: Floats) -> Floats:
 
     Of a target only Neff is used. Its composition and structure are evidence of homology, not chance.
     """
-    queries, targets = np.broadcast_arrays(queries, targets)
+    queries, targets = np.broadcast_arrays(queries.astype(float), targets)
     return np.column_stack([np.zeros(len(queries)), queries, np.exp(-queries[:, 0] / 2), targets[:, 1]])
 
 
 def viterbi_log_counts(null_model: NullModel, queries: Floats, targets: Floats, bits: Floats) -> Floats:
     """Take summaries as `pair_features` does."""
     log_lengths = np.broadcast_arrays(queries, targets)[1][:, 0].astype(float)
-    intercept, slope = null_model.gumbel(pair_features(queries, targets), log_lengths)
+    # The last digits of a matrix product depend on how many rows it has.
+    intercept, slope = np.array(null_model.gumbel(pair_features(queries, targets), log_lengths), np.float32)
     return intercept - slope * bits
 
 
