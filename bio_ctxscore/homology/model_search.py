@@ -35,7 +35,7 @@ from bio_ctxscore.scoring.sides import Side
 TOGETHER = "together_"
 _PREFILTER_PVALUE = 0.2
 _REALIGNED_PVALUE = 1e-3
-_LATER_ADMIXTURE = 0.7  # Of the first round's.
+_LATER_ADMIXTURE = 0.5  # Of the first round's.
 
 
 class _Calibration(NamedTuple):
