@@ -86,8 +86,7 @@ def pair_features(queries: Floats, targets: Floats) -> Floats:
 def viterbi_log_counts(null_model: NullModel, queries: Floats, targets: Floats, bits: Floats) -> Floats:
     """Take summaries as `pair_features` does."""
     log_lengths = np.broadcast_arrays(queries, targets)[1][:, 0].astype(float)
-    # The last digits of a matrix product depend on how many rows it has.
-    intercept, slope = np.array(null_model.gumbel(pair_features(queries, targets), log_lengths), np.float32)
+    intercept, slope = null_model.lines(pair_features(queries, targets), log_lengths)
     return intercept - slope * bits
 
 

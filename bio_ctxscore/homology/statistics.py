@@ -95,6 +95,10 @@ class NullModel(NamedTuple):
         slope = np.log(2) * np.exp(log_slope)
         return Gumbel(shift + log_lengths - np.log(DECOY_LENGTH) + slope * features[..., 0], slope)
 
+    def lines(self, features: Floats, log_lengths: Floats) -> Floats:
+        """Return (2, pairs), rounded because the last digits of a matrix product depend on how many rows it has."""
+        return np.array(self.gumbel(features, log_lengths), np.float32)
+
     @classmethod
     def read(cls, path: PathLike) -> Self:
         arrays: Any = read_model(path)[1]

@@ -74,8 +74,7 @@ class PairStatistics(NamedTuple):
     def lines_of(self, features: Floats, log_lengths: Floats, bits: Floats) -> Floats:
         intercept, slope = self.line
         plain = np.array([intercept + slope * 2 * features[:, 0], np.full(len(bits), slope)])
-        # The last digits of a matrix product depend on how many rows it has.
-        fitted = np.array(self.null_model.gumbel(features, log_lengths), np.float32)
+        fitted = self.null_model.lines(features, log_lengths)
         lines = np.where(plain[0] - plain[1] * bits > fitted[0] - fitted[1] * bits, plain, fitted)
         lines[0] -= np.log(TOGETHER_SHARE)
         return lines

@@ -13,7 +13,7 @@ from bio_ctxscore.hmm.model import ProfileHMM
 from bio_ctxscore.inputs import as_record
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.profiles.profile import check_admixture
-from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side
+from bio_ctxscore.scoring.sides import Side, to_grid
 from bio_ctxscore.structure.template import as_template
 
 # MEMBERS[a, letter] is 1 if the letter may stand for amino acid a.
@@ -69,7 +69,7 @@ class ProfileScorer:
         scores = (letter_scores(probabilities, BACKGROUND) + self.offset) / self.bits_per_unit
         scores[:, IS_UNKNOWN] = _UNKNOWN_SCORE
         scores[(profile.frequencies == BACKGROUND).all(axis=1)] = _UNKNOWN_SCORE
-        return Side(profile.letters, (np.rint(scores * STEPS_PER_UNIT) / STEPS_PER_UNIT).astype(np.float32))
+        return Side(profile.letters, to_grid(scores).astype(np.float32))
 
     prepare_target = staticmethod(plain_target)
 

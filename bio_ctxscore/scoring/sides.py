@@ -11,6 +11,10 @@ from bio_ctxscore.errors import SettingError
 STEPS_PER_UNIT = 16  # Sums of such scores are exact in single precision.
 
 
+def to_grid(scores: Any) -> Any:
+    return np.rint(scores * STEPS_PER_UNIT) / STEPS_PER_UNIT
+
+
 @dataclass(frozen=True, eq=False)
 class Side:
     """One side of a comparison, prepared once.

@@ -15,7 +15,7 @@ from bio_ctxscore.inputs import as_alignment, as_sequence
 from bio_ctxscore.kernels.dot_scan import LARGEST
 from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.scoring.one_sided import ProfileScorer, plain_target
-from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side
+from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side, to_grid
 from bio_ctxscore.structure.template import is_structure
 
 WIDTH = 32
@@ -26,10 +26,6 @@ _PROFILE_SCALE, _PROFILE_OFFSET = 7 / 16, 0.5  # Of each side, and in half-bits.
 _WHOLE, _LEANING = 110, 1.5  # Residues under which a protein counts as a fragment, and how far it then leans.
 _CAUTION = (150, 400), (0, 0.875)  # By length. The two sides' product is taken off, in half-bits.
 _LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"
-
-
-def _on_grid(values: Any) -> Any:
-    return np.rint(values * STEPS_PER_UNIT) / STEPS_PER_UNIT
 
 
 def window_sums(values: Floats) -> tuple[Floats, Floats]:
@@ -131,7 +127,7 @@ class TwoSidedScorer:
 
     def vector_side(self, letters: str, is_query: bool) -> Side:
         """The vectors alone, and the offset."""
-        signs, offset = (self.head.signs, _on_grid(self.head.offset)) if is_query else (1, 1)
+        signs, offset = (self.head.signs, to_grid(self.head.offset)) if is_query else (1, 1)
         values = self.steps([letters])[0] * (signs / np.float32(STEPS_PER_UNIT))
         offsets = offset * (PLAIN_CODE[encode(letters)] != UNKNOWN)
         return Side(letters, np.column_stack([values, offsets]).astype(np.float32))
@@ -151,7 +147,7 @@ class TwoSidedScorer:
         caution = np.interp(len(letters), *_CAUTION) * self.is_local
         # The first two columns take 1 off where either residue is an X, and cancel elsewhere.
         values = np.hstack([vectors[:, :1], known, known * trust * vectors, profile, known * caution * sign])
-        return Side(letters, _on_grid(values).astype(np.float32))
+        return Side(letters, to_grid(values).astype(np.float32))
 
     def prepare_query(self, query: Any) -> Side:
         return self._side(as_profile(counted(query)).letters, True)
