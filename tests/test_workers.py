@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from distributed import Client, LocalCluster
@@ -92,3 +93,8 @@ def test_blas_has_one_thread_while_ours_work_and_its_own_afterwards():
         first, second = (map_in_order(blas_threads, range(3), 2) for _ in range(2))
         assert [next(first), next(second), *first, *second] == [1] * 6
         assert blas_threads() == 2
+        seen = []
+        watcher = SimpleNamespace(predict=lambda query: seen.append(blas_threads()) or [[0.05] * 20] * len(query))
+        for _ in search(GLOBINS, [ProfileHMM.from_sequence(GLOBINS[0])], scorer=watcher, threads=1):
+            assert blas_threads() == 2
+        assert set(seen) == {1}

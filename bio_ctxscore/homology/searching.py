@@ -16,7 +16,7 @@ from bio_ctxscore.homology.database import Database, is_prefiltered
 from bio_ctxscore.homology.hits import Hit, Hits
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.homology.sources import kind_of, records_of
-from bio_ctxscore.homology.threads import thread_count, thread_pool
+from bio_ctxscore.homology.threads import ONE_BLAS_THREAD, thread_count, thread_pool
 from bio_ctxscore.homology.workers import Parcel, compare_shard, map_remotely
 
 _TASK_SECONDS, _REMOTE_TASK_SECONDS = 0.1, 30.0
@@ -105,7 +105,9 @@ class _Search:
         limit = _MOST_BATCH_RESIDUES if self.executor else limit
         with thread_pool(self.threads) as pool, closing(self.database):  # Closing ends the tasks in progress.
             for batch in portions(queries, lambda query: len(query.letters), limit):
-                yield from self._batch(pool, batch)
+                with ONE_BLAS_THREAD:
+                    results = self._batch(pool, batch)
+                yield from results
 
 
 def _as_query(record: Any, scorer: Any) -> Any:

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 
 class _OneBlasThread:
-    """Holds BLAS to one thread while any of our pools multiplies matrices, or the two would fight for the cores."""
+    """Holds BLAS to one thread while our tasks run. It rounds differently on more, and would fight for the cores."""
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
@@ -39,7 +39,7 @@ class _OneBlasThread:
                 self._limit.restore_original_limits()
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def thread_count(threads: int | None) -> int:
@@ -63,10 +63,13 @@ def map_in_order(function: Callable[[Any], Result], items: Iterable[Any], thread
     """Like `map`, on threads, reading only a little ahead."""
     threads = thread_count(threads)
     if threads == 1:
-        yield from map(function, items)
+        for item in items:
+            with ONE_BLAS_THREAD:
+                result = function(item)
+            yield result
         return
     waiting: deque[Future[Result]] = deque()
-    with _ONE_BLAS_THREAD, thread_pool(threads) as pool:
+    with ONE_BLAS_THREAD, thread_pool(threads) as pool:
         for item in items:
             waiting.append(pool.submit(function, item))
             if len(waiting) > 2 * threads:

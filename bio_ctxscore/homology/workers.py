@@ -15,6 +15,7 @@ from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.database import Arrays, StoredShard
 from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit
+from bio_ctxscore.homology.threads import ONE_BLAS_THREAD
 
 _TASKS_AHEAD = 256  # Enough for a cluster's workers.
 _BYTES_AHEAD = 1 << 29
@@ -64,7 +65,8 @@ def compare_shard(parcel: Parcel, source: Any, first: int, queries: Sequence[Any
 
 
 def _run(function: Callable[..., Any], parcel: Parcel, arguments: bytes) -> Any:
-    return function(parcel, *pickle.loads(arguments))
+    with ONE_BLAS_THREAD:
+        return function(parcel, *pickle.loads(arguments))
 
 
 def map_remotely(
