@@ -1,5 +1,8 @@
 """Residue codes and background frequencies."""
 
+from collections.abc import Iterable, Sized
+from itertools import accumulate
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -49,3 +52,8 @@ def encode(letters: str | bytes) -> Codes:
 def decode(codes: Integers) -> str:
     """Return the upper-case letters of `codes`."""
     return BYTE_OF_CODE[codes].tobytes().decode()
+
+
+def offsets_of(items: Iterable[Sized]) -> NDArray[np.int64]:
+    """Return where each item starts if they lie end to end, and then where the last one stops."""
+    return np.fromiter(accumulate(map(len, items), initial=0), np.int64)

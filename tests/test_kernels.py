@@ -7,10 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import Problem, every_path, pairs_of, path_of
 
+from bio_ctxscore.alphabet import offsets_of
 from bio_ctxscore.context.mixture import COUNTS_OF_CODE, StateMixture, softmax
+from bio_ctxscore.context.network import Network, taps
 from bio_ctxscore.homology.lanes import Lanes, VectorLanes, byte_profile
 from bio_ctxscore.homology.vectors import ROUGH_WIDTH, VectorTargets
 from bio_ctxscore.kernels import dot_scan, transformer, ungapped
+from bio_ctxscore.kernels.network import softmax_groups, window_means
 from bio_ctxscore.kernels.scan import SATURATED
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.sides import Side
@@ -136,3 +139,29 @@ def test_attention_and_gelu_equal_their_equations(rng):
     points = np.linspace(-12, 12, 160, dtype=np.float32)
     transformer.gelu(values := points.copy())
     assert_allclose(values, [x * NormalDist().cdf(x) for x in points], atol=5e-5)
+
+
+def plain_network(layers, reach, dilations, inputs):
+    hidden = taps(inputs, reach) @ layers[0][:-1].astype(float) + layers[0][-1]
+    for layer, dilation in zip(layers[1:-1], dilations, strict=True):
+        hidden += taps(np.maximum(hidden, 0), 1, dilation) @ layer[:-1] + layer[-1]
+    return np.maximum(hidden, 0) @ layers[-1][:-1] + layers[-1][-1]
+
+
+@pytest.mark.parametrize(("in_bytes", "tolerance"), [(False, 1e-5), (True, 0.03)])
+def test_a_network_reads_each_protein_as_if_it_were_alone(rng, in_bytes, tolerance):
+    shapes = (36, 50), (151, 50), (151, 50), (51, 9)
+    layers = [rng.normal(0, shape[0] ** -0.5, shape).astype(np.float32) for shape in shapes]
+    network, proteins = Network(layers, 2, (1, 6), in_bytes), [rng.normal(size=(n, 7)) for n in (1, 2, 41, 1, 8, 3)]
+    together = network.forward(np.vstack(proteins), offsets_of(proteins))
+    assert_array_equal(together, np.vstack([network.forward(each) for each in proteins]))
+    assert_allclose(together, np.vstack([plain_network(layers, 2, (1, 6), each) for each in proteins]), atol=tolerance)
+
+
+def test_softmax_groups_and_window_means(rng):
+    values = rng.normal(0, 5, (23, 9)).astype(np.float32)
+    expected = np.hstack([softmax(values[:, :2]), softmax(values[:, 2:])])
+    assert_allclose(softmax_groups(values, np.array([0, 2, 9])), expected, atol=1e-6)
+    parts = values[:1], values[1:4], values[4:]
+    expected = [part[max(k - 4, 0) : k + 5].mean(axis=0) for part in parts for k in range(len(part))]
+    assert_allclose(window_means(values, offsets_of(parts), 4), expected, atol=1e-5)

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from distributed import Client, LocalCluster
-from support import EXAMPLES, GLOBINS, PROTEINS, STRUCTURES
+from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, STRUCTURES
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from bio_ctxscore import ProfileHMM, SettingError, index, search
@@ -89,6 +89,7 @@ def test_blas_has_one_thread_while_ours_work_and_its_own_afterwards():
     def blas_threads(_=None):
         return min(library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas")
 
+    list(search(QUERY, [QUERY]))  # Numba may load a second BLAS.
     with threadpool_limits(2, "blas"):
         first, second = (map_in_order(blas_threads, range(3), 2) for _ in range(2))
         assert [next(first), next(second), *first, *second] == [1] * 6

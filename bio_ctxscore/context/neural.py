@@ -10,17 +10,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from cachetools import LRUCache
 
-from bio_ctxscore.alphabet import BACKGROUND, Floats
+from bio_ctxscore.alphabet import BACKGROUND, LETTERS, Floats, Integers, encode, offsets_of
 from bio_ctxscore.context.esm import Encoder
-from bio_ctxscore.context.mixture import softmax
 from bio_ctxscore.context.network import Network
-from bio_ctxscore.errors import SettingError
+from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.arrays import as_group, named_group, write_model
 from bio_ctxscore.formats.files import PathLike
+from bio_ctxscore.kernels.network import softmax_groups
 from bio_ctxscore.profiles import Profile, as_profile
 
 # The network's outputs. Shapes are the 20 states of the 3Di structural alphabet.
 STATES, BURIAL, SHAPES, RESIDUES = OUTPUTS = slice(0, 3), slice(3, 8), slice(8, 28), slice(28, 48)
+_EDGES = np.array([0, *(group.stop for group in OUTPUTS)])
+_PER_BACKGROUND = (1 / BACKGROUND).astype(np.float32)
 _REMEMBERED_BYTES = 1 << 27
 _PAIR = "pair_"
 
@@ -28,6 +30,14 @@ _PAIR = "pair_"
 def network_inputs(profile: Profile, embedding: Floats | None = None, kind: Any = np.float32) -> Floats:
     own = [2 * profile.frequencies, np.log(profile.neff)[:, None] / 2, np.ones((len(profile), 1))]
     return np.hstack(own if embedding is None else [*own, embedding], dtype=kind)
+
+
+_INPUTS_OF_CODE = network_inputs(as_profile(LETTERS + "A"))  # A final * would be dropped.
+
+
+def _sequence_inputs(letters: str, embedding: Floats | None = None) -> Floats:
+    own = _INPUTS_OF_CODE.take(encode(letters), axis=0)
+    return own if embedding is None else np.hstack([own, embedding], dtype=np.float32)
 
 
 class Reading(NamedTuple):
@@ -40,7 +50,7 @@ class Reading(NamedTuple):
     @property
     def log_odds(self) -> Floats:
         """(length, 20), natural logarithms"""
-        return np.log(self.probabilities[:, RESIDUES] / BACKGROUND + 0.02, dtype=np.float32)
+        return np.log(self.probabilities[:, RESIDUES] * _PER_BACKGROUND + 0.02)
 
     @property
     def features(self) -> Floats:
@@ -64,20 +74,23 @@ class NeuralProvider:
         for_alignments: Any = None,
         pair_arrays: Mapping[str, Any] | None = None,
     ) -> None:
-        self.network, self.encoder, self.for_alignments = network, encoder, for_alignments
+        # Heads cost little beside their encoder.
+        self.network = Network(network.layers, network.reach, network.dilations, in_bytes=encoder is None)
+        self.encoder, self.for_alignments = encoder, for_alignments
         self.pair_arrays = dict(pair_arrays or {})
         self._lock = threading.Lock()
         self._remembered: LRUCache[str, Reading] = LRUCache(
-            _REMEMBERED_BYTES if encoder else _REMEMBERED_BYTES // 32, lambda reading: sum(a.nbytes for a in reading)
+            _REMEMBERED_BYTES if encoder else _REMEMBERED_BYTES // 4, lambda reading: sum(a.nbytes for a in reading)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.network, self.encoder, self.for_alignments, self.pair_arrays)
 
-    def read_inputs(self, inputs: Floats) -> Reading:
-        hidden = self.network.last_hidden(inputs)
-        logits = self.network.read_out(hidden)
-        return Reading(inputs, hidden, np.hstack([softmax(logits[:, group]) for group in OUTPUTS]))
+    def read_inputs(self, inputs: Floats, offsets: Integers | None = None) -> Reading:
+        hidden = self.network.last_hidden(inputs, offsets)
+        if (logits := self.network.read_out(hidden)).shape[1] != RESIDUES.stop:
+            raise InputError(f"a provider's network has {RESIDUES.stop} outputs, not {logits.shape[1]}")
+        return Reading(inputs, hidden, softmax_groups(np.ascontiguousarray(logits), _EDGES))
 
     def read_sequences(self, sequences: Iterable[str]) -> list[Reading]:
         """Read several at once, which lets the encoder batch them. The latest readings are remembered."""
@@ -87,9 +100,17 @@ class NeuralProvider:
         new = [letters for letters, reading in found.items() if reading is None]
         embeddings: Sequence[Any] = self.encoder.embed(new) if self.encoder and new else [None] * len(new)
         for letters, embedding in zip(new, embeddings, strict=True):
-            found[letters] = reading = self.read_inputs(network_inputs(as_profile(letters), embedding))
+            found[letters] = reading = self.read_inputs(_sequence_inputs(letters, embedding))
             self._remember(letters, reading)
         return [found[letters] for letters in sequences]
+
+    def read_joined(self, sequences: Sequence[str]) -> Reading:
+        """Return one reading with the rows of each sequence in turn."""
+        if len(sequences) == 1:
+            return self.read_sequences(sequences)[0]
+        if self.encoder:
+            return Reading(*map(np.vstack, zip(*self.read_sequences(sequences), strict=True)))
+        return self.read_inputs(_sequence_inputs("".join(sequences)), offsets_of(sequences))
 
     def _remember(self, key: str, reading: Reading) -> Reading:
         if self._remembered.getsizeof(reading) <= self._remembered.maxsize:

@@ -10,7 +10,7 @@ from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.homology.threads import map_in_order
 
-_STEP_RESIDUES = 1000
+_STEP_RESIDUES = 4000
 
 
 class Limits(NamedTuple):
@@ -71,11 +71,19 @@ class Comparison(ABC):
         """Stop any work in progress, and free what was kept for the search."""
 
     def prepared(self, prepare: Callable[[Any], Any], records: Sequence[Any], threads: int) -> list[Any]:
-        """Return `prepare` of each record, worked out a step at a time on threads."""
+        """Return `prepare` of each record, worked out on threads."""
+
+        def prepare_step(step: list[Any]) -> list[Any]:
+            self.read_ahead(step)
+            return list(map(prepare, step))
+
+        return self.prepared_in_steps(prepare_step, records, threads)
+
+    def prepared_in_steps(self, prepare: Callable[[list[Any]], Any], records: Sequence[Any], threads: int) -> list[Any]:
+        """The same, where `prepare` takes several records and returns a result for each."""
 
         def run(step: list[int]) -> list[tuple[int, Any]]:
-            self.read_ahead(records[k] for k in step)
-            return [(k, prepare(records[k])) for k in step]
+            return list(zip(step, prepare([records[k] for k in step]), strict=True))
 
         results: list[Any] = [None] * len(records)
         with progress(None, "preparing", "proteins", len(records)) as bar:

@@ -4,10 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
+from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers, offsets_of
 from bio_ctxscore.homology.lanes import Lanes, byte_profile
-from bio_ctxscore.homology.shards import Shard, offsets_of
+from bio_ctxscore.homology.shards import Shard
 from bio_ctxscore.kernels import ungapped
+from bio_ctxscore.kernels.network import window_means
 from bio_ctxscore.kernels.repeats import repeat_bits
 from bio_ctxscore.kernels.scan import SATURATED
 from bio_ctxscore.scoring.one_sided import letter_scores
@@ -26,14 +27,8 @@ def correct_composition(bits: Floats) -> Floats:
     """Rescore (length, letters) log odds against a null that leans to the profile's own local composition."""
     probabilities = BACKGROUND * np.exp2(bits[:, :20])
     probabilities /= probabilities.sum(axis=1, keepdims=True)
-    sums = np.zeros((len(bits) + 1, 20))
-    np.cumsum(probabilities, axis=0, out=sums[1:])
-    positions = np.arange(len(bits))
-    start, stop = (
-        np.maximum(positions - _COMPOSITION_REACH, 0),
-        np.minimum(positions + _COMPOSITION_REACH + 1, len(bits)),
-    )
-    excess = np.log2((sums[stop] - sums[start] + 1e-6) / ((stop - start)[:, None] * BACKGROUND))
+    local = window_means(probabilities, offsets_of([bits]), _COMPOSITION_REACH)
+    excess = np.log2((local + 1e-8) / BACKGROUND)
     null = BACKGROUND * np.exp2(np.maximum(_COMPOSITION_SHARE * excess, excess - _MOST_UNCORRECTED_BITS))
     shift = letter_scores(null / null.sum(axis=1, keepdims=True), BACKGROUND)
     return bits - shift * (bits.max(axis=1, keepdims=True) > 0)  # An X still gains nothing.

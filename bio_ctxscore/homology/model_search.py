@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers
+from bio_ctxscore.alphabet import BACKGROUND, Floats, Integers, offsets_of
 from bio_ctxscore.context.structure_prediction import Prediction
 from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
 from bio_ctxscore.formats.arrays import named_group, read_model
@@ -21,10 +21,10 @@ from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit, ModelDetails
 from bio_ctxscore.homology.lanes import Lanes
 from bio_ctxscore.homology.letters import STEPS_PER_BIT, LetterQuery
-from bio_ctxscore.homology.model_vectors import Described, ModelVectors
-from bio_ctxscore.homology.shards import Shard, offsets_of, sequence_arrays
+from bio_ctxscore.homology.model_vectors import ModelVectors
+from bio_ctxscore.homology.shards import Shard, sequence_arrays
 from bio_ctxscore.homology.statistics import WEIGHTS, Gumbel, NullModel, bundled_null_model, describe
-from bio_ctxscore.homology.vector_statistics import PairStatistics
+from bio_ctxscore.homology.vector_statistics import Described, PairStatistics
 from bio_ctxscore.homology.vectors import VectorTargets
 from bio_ctxscore.kernels.hmm import FEATURES
 from bio_ctxscore.scoring.hmm_pair import corners_of
@@ -46,8 +46,8 @@ class _Calibration(NamedTuple):
 
 @cache
 def _calibration() -> _Calibration:
-    arrays, vectors = read_model(WEIGHTS / "models.npz")[1], ModelVectors()
-    vectors.statistics = PairStatistics.from_arrays(named_group(arrays, TOGETHER))
+    arrays = read_model(WEIGHTS / "models.npz")[1]
+    vectors = ModelVectors(PairStatistics.from_arrays(named_group(arrays, TOGETHER)))
     return _Calibration(bundled_null_model("models"), arrays["homology"], vectors)
 
 

@@ -1,24 +1,19 @@
 """A second opinion on pairs of models: the two-sided score of `context`, which reads a whole profile too."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.context.providers import load_provider
 from bio_ctxscore.homology.together import standing_alone
-from bio_ctxscore.homology.vector_statistics import PairStatistics, backwards_loss
-from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets, with_offset
+from bio_ctxscore.homology.vector_statistics import Described, PairStatistics, backwards_loss
+from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
 from bio_ctxscore.profiles import Profile
 from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, TwoSidedScorer, as_steps
 
 _BITS_A_NAT = 14.0
 _CHANCE_BACKWARDS = -4.0  # A log count.
-
-
-class Described(NamedTuple):
-    steps: Integers
-    summary: Floats
 
 
 def viterbi_bonus(log_counts: Floats) -> Floats:
@@ -29,17 +24,16 @@ def viterbi_bonus(log_counts: Floats) -> Floats:
 class ModelVectors:
     """`statistics` are those of the two-sided score plus the `viterbi_bonus`. `mark` tells vectors' makers apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, statistics: PairStatistics | None = None) -> None:
         provider: Any = load_provider("context")
         self.scorer = TwoSidedScorer(provider, is_local=True)
-        self.statistics = PairStatistics.from_arrays(self.scorer.null_model)
+        self.statistics = statistics or PairStatistics.from_arrays(self.scorer.null_model)
         self.mark = np.frombuffer(self.scorer.provider.fingerprint.encode(), np.uint8)
 
     def describe(self, profile: Profile) -> Described:
         head = self.scorer.head
         vectors = head.vectors(self.scorer.provider.read(profile).features)
-        steps = with_offset(as_steps(vectors, profile.letters), head.offset)
-        return Described(steps, self.statistics.summarise(steps * head.signs))
+        return self.statistics.describe(head, [as_steps(vectors, profile.letters)])[0]
 
     def query(self, steps: Integers) -> VectorQuery:
         return VectorQuery(steps * self.scorer.head.signs, OPEN_GAP_SCORE, EXTEND_GAP_SCORE)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bio_ctxscore.alphabet import decode, encode
+from bio_ctxscore.alphabet import decode, encode, offsets_of
 from bio_ctxscore.formats.database import Arrays
 from bio_ctxscore.formats.records import SequenceRecord
 
@@ -23,10 +23,6 @@ def portions(items: Iterable[Item], size_of: Callable[[Item], int], limit: float
             portion, total = [], 0
     if portion:
         yield portion
-
-
-def offsets_of(items: Sequence[Any]) -> Any:
-    return np.append(0, np.cumsum(np.fromiter(map(len, items), np.int64, len(items))))
 
 
 def sequence_arrays(records: Sequence[Any]) -> dict[str, Any]:

@@ -15,7 +15,6 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.formats.database import Arrays
-from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.letters import SequenceShard
@@ -28,8 +27,8 @@ from bio_ctxscore.homology.sequence_search import (
 )
 from bio_ctxscore.homology.shards import sequence_arrays
 from bio_ctxscore.homology.together import better_hits, one_sided_bonus, with_bonus
-from bio_ctxscore.homology.vector_statistics import SUMMARY, PairStatistics, backwards_loss
-from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets, with_offset
+from bio_ctxscore.homology.vector_statistics import SUMMARY, Described, PairStatistics, backwards_loss
+from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets
 from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
 _GAPPED_PASSES = 2000  # Chance hits that get through the second prefilter, out of a whole database.
@@ -101,14 +100,13 @@ class VectorComparison(Comparison):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.scorer, self.stores)
 
-    def _described(self, record: Any) -> tuple[Integers, Floats]:
-        steps = with_offset(self.scorer.steps([record.letters])[0], self.scorer.head.offset)
-        return steps, self.statistics.summarise(steps * self.scorer.head.signs)
+    def _described(self, records: Sequence[Any]) -> list[Described]:
+        return self.statistics.describe(self.scorer.head, self.scorer.steps([record.letters for record in records]))
 
     def shard_arrays(self, targets: Sequence[Any], threads: int = 1) -> Arrays:
         if not self.stores:
             return sequence_arrays(targets)
-        steps, summaries = zip(*self.prepared(self._described, targets, threads), strict=True)
+        steps, summaries = zip(*self.prepared_in_steps(self._described, targets, threads), strict=True)
         return sequence_arrays(targets) | {"vectors": np.concatenate(steps), "summaries": np.array(summaries)}
 
     def open_shard(self, arrays: Arrays, first: int) -> VectorShard:
@@ -127,8 +125,10 @@ class VectorComparison(Comparison):
         return shard.whole[0].only(members), shard.whole[1][members]
 
     def _shelve(self, shard: VectorShard, members: Integers, threads: int) -> None:
-        def put(record: SequenceRecord) -> None:
-            self._shelf.put(record.id, *self._described(record))  # type: ignore[arg-type]
+        def put(records: list[Any]) -> list[Any]:
+            for record, described in zip(records, self._described(records), strict=True):
+                self._shelf.put(record.id, *described)
+            return records
 
         def missing() -> list[Any]:
             absent = (k for k in members.tolist() if shard.first + k not in self._shelf.places)
@@ -136,10 +136,10 @@ class VectorComparison(Comparison):
 
         if missing():
             with self._shelf.lock:  # One task at a time, on all threads, so that no target is prepared twice.
-                self.prepared(put, missing(), threads)
+                self.prepared_in_steps(put, missing(), threads)
 
     def prepare(self, query: Any, round_number: int, limits: Limits) -> PreparedVectors:
-        one_sided, (steps, summary) = self.one_sided.prepare(query, round_number, limits), self._described(query)
+        one_sided, (steps, summary) = self.one_sided.prepare(query, round_number, limits), self._described([query])[0]
         if self.stores and self.encoder:  # Whoever pays for such an index wants what no profile would pick.
             one_sided = one_sided._replace(ungapped=None)
         vectors = VectorQuery(steps * self.scorer.head.signs, self.scorer.open_gap_score, self.scorer.extend_gap_score)

@@ -1,6 +1,6 @@
 """How often unrelated proteins reach a two-sided score, with the bonus for their one-sided one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.homology.statistics import NullModel
 from bio_ctxscore.homology.together import TOGETHER_SHARE
-from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
-from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE
+from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets, with_offset
+from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, PairHead
 
 DECOY_COUNT, DECOY_LENGTH = 48, 100
 SUMMARY = 3
@@ -25,6 +25,13 @@ def backwards_loss(
     """
     chance = (lines[0, chosen] - beyond) / lines[1, chosen]
     return _BACKWARDS_GAIN * np.maximum(query.backwards_scores(targets, chosen, paths) - chance, 0)
+
+
+class Described(NamedTuple):
+    """A protein's byte vectors as a target, and its summary."""
+
+    steps: Integers
+    summary: Floats
 
 
 class PairStatistics(NamedTuple):
@@ -53,12 +60,17 @@ class PairStatistics(NamedTuple):
         own = {"decoys": self.decoys.vectors, "is_detailed": self.is_detailed, "line": self.line}
         return self.null_model._asdict() | own
 
-    def summarise(self, signed_steps: Integers) -> Floats:
-        """Return ln of two quantiles of a protein's scores against the decoys, and of its length."""
-        bits = np.sort(VectorQuery(signed_steps, OPEN_GAP_SCORE, EXTEND_GAP_SCORE).scores(self.decoys))
-        # Not the very best, which may be relatives.
-        usual, high = bits[: len(bits) * 2 // 3].mean(), bits[len(bits) * 2 // 3 : len(bits) * 19 // 20].mean()
-        return np.log([usual + 1, high + 1, len(signed_steps)], dtype=np.float32)
+    def describe(self, head: PairHead, proteins: Sequence[Integers]) -> list[Described]:
+        """Take each protein's vectors as `head` gives them."""
+        steps = [with_offset(each, head.offset) for each in proteins]
+        return list(map(Described, steps, self.summarise([each * head.signs for each in steps])))
+
+    def summarise(self, signed: Sequence[Integers]) -> Floats:
+        """Return, a row a protein, ln of two quantiles of its scores against the decoys, and of its length."""
+        bits = np.sort([VectorQuery(each, OPEN_GAP_SCORE, EXTEND_GAP_SCORE).scores(self.decoys) for each in signed])
+        middle, top = DECOY_COUNT * 2 // 3, DECOY_COUNT * 19 // 20  # Not the very best, which may be relatives.
+        usual, high = bits[:, :middle].mean(axis=1), bits[:, middle:top].mean(axis=1)
+        return np.log(np.column_stack([usual + 1, high + 1, list(map(len, signed))]), dtype=np.float32)
 
     def features(self, query: Floats, targets: Floats) -> Floats:
         """Return the null model's inputs, but for the target's length. The first is a usual score in bits."""

@@ -1,14 +1,14 @@
 """Scoring many sequences that are a vector a position, as is the query."""
 
+import math
 from copy import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.alphabet import Floats, Integers
+from bio_ctxscore.alphabet import Floats, Integers, offsets_of
 from bio_ctxscore.homology.lanes import VectorLanes
-from bio_ctxscore.homology.shards import offsets_of
 from bio_ctxscore.kernels.dot_scan import SATURATED
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Targets
 from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side
@@ -26,9 +26,9 @@ def with_offset(steps: Integers, offset: float) -> Integers:
     Two domains that are kin tend to align from end to end, and the offset would only hide that. Long proteins
     need it, or chance alignments would run on through one domain after another.
     """
-    share = np.clip(np.log(len(steps) / _ONE_DOMAIN) / np.log(_SEVERAL_DOMAINS / _ONE_DOMAIN), 0, 1)
+    share = min(max(math.log(len(steps) / _ONE_DOMAIN, _SEVERAL_DOMAINS / _ONE_DOMAIN), 0), 1)
     steps = steps.copy()
-    steps[:, 0] = round(STEPS_PER_UNIT * float(np.sqrt(1 - share * offset)))
+    steps[:, 0] = round(STEPS_PER_UNIT * math.sqrt(1 - share * float(offset)))
     return steps
 
 

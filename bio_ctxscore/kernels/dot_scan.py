@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from bio_ctxscore.kernels.host import VECTOR_BYTES, inline, kernel
+from bio_ctxscore.kernels.products import add_byte_products, load_repeated
 from bio_ctxscore.kernels.scan import cell
-from bio_ctxscore.kernels.vector import add_byte_products, load, load_repeated, maximum, splat, store
+from bio_ctxscore.kernels.vector import load, maximum, splat, store
 
 LANES = VECTOR_BYTES // 2
 LARGEST = 63

@@ -25,15 +25,22 @@ INSTRUCTION_SETS = {
 }
 
 
-def supported_instruction_sets() -> list[str]:
-    """Return the names that CTXSCORE_SIMD may take on this machine, best first."""
+def _cpu_features() -> set[str]:
     if numba.config.CPU_FEATURES is None:
         features = {name for name, present in llvm.get_host_cpu_features().items() if present}
     else:
         features = {name[1:] for name in numba.config.CPU_FEATURES.split(",") if name.startswith("+")}
     if llvm.get_process_triple().startswith(("aarch64", "arm64")):
         features.add("neon")  # Always there, though not always listed.
-    return [name for name, (_, needed) in INSTRUCTION_SETS.items() if needed is None or needed in features]
+    return features
+
+
+_FEATURES = _cpu_features()
+
+
+def supported_instruction_sets() -> list[str]:
+    """Return the names that CTXSCORE_SIMD may take on this machine, best first."""
+    return [name for name, (_, needed) in INSTRUCTION_SETS.items() if needed is None or needed in _FEATURES]
 
 
 def _choose_instruction_set() -> str:
@@ -46,6 +53,9 @@ def _choose_instruction_set() -> str:
 
 INSTRUCTION_SET = _choose_instruction_set()
 VECTOR_BYTES = INSTRUCTION_SETS[INSTRUCTION_SET][0]
+HAS_32_REGISTERS = INSTRUCTION_SET in ("avx512vbmi", "avx512", "neon")
+_BYTE_DOTS = {"avx512vbmi": "avx512vnni", "avx512": "avx512vnni", "avx2": "avxvnni", "neon": "dotprod"}
+HAS_BYTE_DOTS = _BYTE_DOTS.get(INSTRUCTION_SET) in _FEATURES  # Four byte products into 32 bits, in one instruction.
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _CACHE_KEY = f"{INSTRUCTION_SET}_{hashlib.sha256(_SOURCES).hexdigest()[:10]}"

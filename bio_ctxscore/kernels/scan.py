@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.kernels.host import INSTRUCTION_SET, VECTOR_BYTES, inline, kernel
+from bio_ctxscore.kernels.host import HAS_32_REGISTERS, VECTOR_BYTES, inline, kernel
 from bio_ctxscore.kernels.vector import TABLE_SIZE, load, lookup, maximum, splat, store
 
 LANES = VECTOR_BYTES
 SATURATED = 255  # The true score is this or more.
 PADDING = TABLE_SIZE - 1  # The letter past a target's end. The profile must score it below zero.
 COLUMN_BLOCK = 4
-_HAS_32_REGISTERS = INSTRUCTION_SET in ("avx512vbmi", "avx512", "neon")
-_COLUMNS_A_PASS = 4 if _HAS_32_REGISTERS else 2
+_COLUMNS_A_PASS = 4 if HAS_32_REGISTERS else 2
 
 
 @inline
@@ -50,7 +49,7 @@ def scan(profile: Any, packed: Any, starts: Any, open_cost: int, extend_cost: in
         for j in range(starts[batch], starts[batch + 1], _COLUMNS_A_PASS):
             t0 = t2 = load(packed, j * LANES)
             t1 = t3 = load(packed, (j + 1) * LANES)
-            if _HAS_32_REGISTERS:
+            if HAS_32_REGISTERS:
                 t2, t3 = load(packed, (j + 2) * LANES), load(packed, (j + 3) * LANES)
             d0 = d1 = d2 = d3 = up0 = up1 = up2 = up3 = zero
             for i in range(len(profile)):
@@ -58,7 +57,7 @@ def scan(profile: Any, packed: Any, starts: Any, open_cost: int, extend_cost: in
                 h0, left, up0 = cell(d0, lookup(profile, i, t0), load(state, at + LANES), up0, gap_open, gap_extend)
                 h1, left, up1 = cell(d1, lookup(profile, i, t1), left, up1, gap_open, gap_extend)
                 best, last = maximum(best, maximum(h0, h1)), h1
-                if _HAS_32_REGISTERS:
+                if HAS_32_REGISTERS:
                     h2, left, up2 = cell(d2, lookup(profile, i, t2), left, up2, gap_open, gap_extend)
                     last, left, up3 = cell(d3, lookup(profile, i, t3), left, up3, gap_open, gap_extend)
                     best, d2, d3 = maximum(best, maximum(h2, last)), h1, h2

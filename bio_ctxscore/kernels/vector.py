@@ -35,28 +35,28 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def _native(array: Any) -> Vector:
+def native(array: Any) -> Vector:
     return Vector(array.dtype, VECTOR_BYTES * 8 // array.dtype.bitwidth)
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(lanes)), lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     if isinstance(given, Vector):
         return value
     scalar = context.cast(builder, value, given, vector.dtype)
     first = builder.insert_element(vector.llvm(ir.Undefined), scalar, _INDEX(0))
-    return _shuffle(builder, first, first, [0] * vector.lanes)
+    return shuffle(builder, first, first, [0] * vector.lanes)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, llvm_type: Any) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, llvm_type: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), llvm_type.as_pointer())
 
@@ -66,7 +66,7 @@ def _loader(vector_of: Callable[[Any], Vector]) -> Any:
         vector = vector_of(array)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            address = _address(context, builder, array, args[0], args[1], vector.llvm)
+            address = address_of(context, builder, array, args[0], args[1], vector.llvm)
             return builder.load(address, align=1, typ=vector.llvm)
 
         return (vector(array, types.intp), emit) if array.layout == "C" else None
@@ -74,14 +74,14 @@ def _loader(vector_of: Callable[[Any], Vector]) -> Any:
     return intrinsic(typer)
 
 
-load = _loader(_native)
+load = _loader(native)
 load8 = _loader(lambda array: Vector(array.dtype, 8))  # For sums whose order must not depend on the host.
 
 
 @intrinsic
 def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, args[0], args[1], value.llvm), align=1)
+        builder.store(args[2], address_of(context, builder, array, args[0], args[1], value.llvm), align=1)
 
     return (types.void(array, types.intp, value), emit) if array.layout == "C" and array.dtype == value.dtype else None
 
@@ -89,21 +89,21 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 @intrinsic
 def lanes(_: Any, array: Any) -> Any:
     """The number of elements that `load` takes from this array."""
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, _native(array).lanes)
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, native(array).lanes)
 
 
 @intrinsic
 def splat(_: Any, like: Any, scalar: Any) -> Any:
     """`scalar` in every lane of a vector like the given one, or like those loaded from the given array."""
-    vector = like if isinstance(like, Vector) else _native(like)
-    return vector(like, scalar), lambda context, builder, _, args: _as_vector(context, builder, args[1], scalar, vector)
+    vector = like if isinstance(like, Vector) else native(like)
+    return vector(like, scalar), lambda context, builder, _, args: as_vector(context, builder, args[1], scalar, vector)
 
 
 def _lanewise(operation: Callable[..., Any], *operands: Any) -> Any:
     vector = next(operand for operand in operands if isinstance(operand, Vector))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = [_as_vector(context, builder, *pair, vector) for pair in zip(args, operands, strict=True)]
+        values = [as_vector(context, builder, *pair, vector) for pair in zip(args, operands, strict=True)]
         return operation(builder, vector, *values)
 
     return vector(*operands), emit
@@ -113,7 +113,7 @@ def _binary(on_floats: Callable[..., Any], on_integers: str | None = None) -> An
     def operation(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
         if vector.is_float:
             return on_floats(builder, a, b)
-        return _call(builder, f"llvm.{on_integers}.{vector.suffix}", vector.llvm, a, b)
+        return call(builder, f"llvm.{on_integers}.{vector.suffix}", vector.llvm, a, b)
 
     return intrinsic(lambda _, a, b: _lanewise(operation, a, b))
 
@@ -129,7 +129,7 @@ def _overload_operator(symbol: Any, implementation: Any) -> None:
 def _extreme(name: str) -> Callable[..., Any]:
     # Not a comparison and a select, which LLVM fuses with a store into a masked store that is slow on AMD.
     def operation(builder: Any, a: Any, b: Any) -> Any:
-        result = _call(builder, f"llvm.{name}.v{a.type.count}{a.type.element.intrinsic_name}", a.type, a, b)
+        result = call(builder, f"llvm.{name}.v{a.type.count}{a.type.element.intrinsic_name}", a.type, a, b)
         result.fastmath.add("nnan")
         result.fastmath.add("nsz")
         return result
@@ -149,7 +149,7 @@ _overload_operator(operator.truediv, _binary(ir.IRBuilder.fdiv))
 @intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c."""
-    return _lanewise(lambda builder, v, *values: _call(builder, f"llvm.fmuladd.{v.suffix}", v.llvm, *values), a, b, c)
+    return _lanewise(lambda builder, v, *values: call(builder, f"llvm.fmuladd.{v.suffix}", v.llvm, *values), a, b, c)
 
 
 @intrinsic
@@ -169,7 +169,7 @@ def as_bytes(_: Any, value: Any) -> Any:
 
 @intrinsic
 def floor(_: Any, value: Any) -> Any:
-    return _lanewise(lambda builder, v, x: _call(builder, f"llvm.floor.{v.suffix}", v.llvm, x), value)
+    return _lanewise(lambda builder, v, x: call(builder, f"llvm.floor.{v.suffix}", v.llvm, x), value)
 
 
 def _layout(vector: Vector) -> tuple[Any, int, int]:
@@ -221,7 +221,7 @@ def shift(_: Any, value: Any, count: Any, fill: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sources = [k - count.literal_value if k >= count.literal_value else value.lanes for k in range(value.lanes)]
-        return _shuffle(builder, args[0], _as_vector(context, builder, args[2], fill, value), sources)
+        return shuffle(builder, args[0], as_vector(context, builder, args[2], fill, value), sources)
 
     return (value(value, count, fill), emit) if isinstance(count, types.IntegerLiteral) else None
 
@@ -232,8 +232,8 @@ def largest(_: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if not value.is_float:
-            return _call(builder, f"llvm.vector.reduce.smax.{value.suffix}", value.llvm.element, args[0])
-        result = _call(builder, f"llvm.vector.reduce.fmax.{value.suffix}", value.llvm.element, args[0])
+            return call(builder, f"llvm.vector.reduce.smax.{value.suffix}", value.llvm.element, args[0])
+        result = call(builder, f"llvm.vector.reduce.fmax.{value.suffix}", value.llvm.element, args[0])
         result.fastmath.add("nnan")
         return result
 
@@ -244,8 +244,8 @@ def _lookup_by_shuffles(builder: Any, halves: list[Any], codes: Any) -> Any:
     name = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}[VECTOR_BYTES]
     # An index with its top bit set gives zero, so each half answers for its own codes only.
     indices = [builder.add(codes, codes.type([step] * VECTOR_BYTES)) for step in (0x70, -16)]
-    tables = [_shuffle(builder, half, half, [k % 16 for k in range(VECTOR_BYTES)]) for half in halves]
-    low, high = (_call(builder, f"llvm.x86.{name}", codes.type, *pair) for pair in zip(tables, indices, strict=True))
+    tables = [shuffle(builder, half, half, [k % 16 for k in range(VECTOR_BYTES)]) for half in halves]
+    low, high = (call(builder, f"llvm.x86.{name}", codes.type, *pair) for pair in zip(tables, indices, strict=True))
     return builder.or_(low, high)
 
 
@@ -257,14 +257,14 @@ def lookup(_: Any, table: Any, row: Any, codes: Any) -> Any:
         start, indices = builder.mul(args[1], args[1].type(TABLE_SIZE)), args[2]
 
         def read(offset: Any, llvm_type: Any) -> Any:
-            address = _address(context, builder, table, args[0], builder.add(start, offset), llvm_type)
+            address = address_of(context, builder, table, args[0], builder.add(start, offset), llvm_type)
             return builder.load(address, align=1, typ=llvm_type)
 
         byte = ir.IntType(8)
         if INSTRUCTION_SET == "avx512vbmi":
             whole = read(start.type(0), ir.VectorType(byte, TABLE_SIZE))
-            doubled = _shuffle(builder, whole, whole, list(range(64)))
-            return _call(builder, "llvm.x86.avx512.permvar.qi.512", codes.llvm, doubled, indices)
+            doubled = shuffle(builder, whole, whole, list(range(64)))
+            return call(builder, "llvm.x86.avx512.permvar.qi.512", codes.llvm, doubled, indices)
         if INSTRUCTION_SET.startswith("generic"):
             result = codes.llvm(ir.Undefined)
             for lane in map(_INDEX, range(codes.lanes)):
@@ -273,38 +273,7 @@ def lookup(_: Any, table: Any, row: Any, codes: Any) -> Any:
             return result
         halves = [read(start.type(offset), ir.VectorType(byte, 16)) for offset in (0, 16)]
         if INSTRUCTION_SET == "neon":
-            return _call(builder, "llvm.aarch64.neon.tbl2.v16i8", codes.llvm, *halves, indices)
+            return call(builder, "llvm.aarch64.neon.tbl2.v16i8", codes.llvm, *halves, indices)
         return _lookup_by_shuffles(builder, halves, indices)
 
-    return _native(table)(table, types.intp, codes), emit
-
-
-@intrinsic
-def load_repeated(_: Any, array: Any, offset: Any) -> Any:
-    """The four bytes of one element of an int32 array, repeated all along a vector of bytes."""
-    words, result = _native(array), Vector(types.int8, VECTOR_BYTES)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = builder.load(_address(context, builder, array, args[0], args[1], _INDEX), typ=_INDEX)
-        return builder.bitcast(_as_vector(context, builder, word, types.int32, words), result.llvm)
-
-    return (result(array, types.intp), emit) if array.dtype == types.int32 and array.layout == "C" else None
-
-
-@intrinsic
-def add_byte_products(_: Any, sums: Any, first: Any, second: Any) -> Any:
-    """Add to each 16-bit lane the dot product of its two bytes in `first`, which are 0 to 127, and in `second`.
-
-    This sum wraps around.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if INSTRUCTION_SET == "neon" or INSTRUCTION_SET.startswith("generic"):
-            wide = ir.VectorType(ir.IntType(16), VECTOR_BYTES)
-            products = builder.mul(builder.sext(args[1], wide), builder.sext(args[2], wide))
-            halves = (_shuffle(builder, products, products, list(range(k, VECTOR_BYTES, 2))) for k in (0, 1))
-            return builder.add(args[0], builder.add(*halves))
-        name = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}[VECTOR_BYTES]
-        return builder.add(args[0], _call(builder, f"llvm.x86.{name}", sums.llvm, args[1], args[2]))
-
-    return sums(sums, first, second), emit
+    return native(table)(table, types.intp, codes), emit

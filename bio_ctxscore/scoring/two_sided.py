@@ -1,18 +1,21 @@
 """The two-sided scorer: each position of both proteins is a short vector, and a match is their dot product."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import PLAIN_CODE, UNKNOWN, Floats, Integers, encode
-from bio_ctxscore.context.network import Network
+from bio_ctxscore.alphabet import PLAIN_CODE, UNKNOWN, Floats, Integers, encode, offsets_of
+from bio_ctxscore.context.network import Network, bounds
 from bio_ctxscore.context.neural import NeuralProvider
 from bio_ctxscore.context.providers import counted
 from bio_ctxscore.formats.arrays import as_group, named_group
 from bio_ctxscore.inputs import as_alignment, as_sequence
 from bio_ctxscore.kernels.dot_scan import LARGEST
+from bio_ctxscore.kernels.network import window_means
 from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.scoring.one_sided import ProfileScorer, plain_target
 from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side, to_grid
@@ -20,32 +23,26 @@ from bio_ctxscore.structure.template import is_structure
 
 WIDTH = 32
 OPEN_GAP_SCORE, EXTEND_GAP_SCORE = -10.0, -1.0
-_CENTRING_REACH = 60  # Residues to either side, about a domain in all.
+CENTRING_REACH = 60  # Residues to either side, about a domain in all.
 _LONGEST_STEPS = 175  # Keeps every dot product within 16 bits.
 _PROFILE_SCALE, _PROFILE_OFFSET = 7 / 16, 0.5  # Of each side, and in half-bits.
 _WHOLE, _LEANING = 110, 1.5  # Residues under which a protein counts as a fragment, and how far it then leans.
 _CAUTION = (150, 400), (0, 0.875)  # By length. The two sides' product is taken off, in half-bits.
+_IS_UNKNOWN = PLAIN_CODE == UNKNOWN
 _LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"
-
-
-def window_sums(values: Floats) -> tuple[Floats, Floats]:
-    """Return the sum of the rows around each row, and (length, 1) how many there are."""
-    positions, sums = np.arange(len(values)), np.zeros((len(values) + 1, values.shape[1]))
-    np.cumsum(values, axis=0, out=sums[1:])
-    start, stop = np.maximum(positions - _CENTRING_REACH, 0), np.minimum(positions + _CENTRING_REACH + 1, len(values))
-    return sums[stop] - sums[start], (stop - start)[:, None]
 
 
 def as_steps(vectors: Floats, letters: str) -> Integers:
     """Round (length, WIDTH - 1) learned components to bytes, after a constant one that scores X against anything."""
-    steps = np.empty((len(vectors), WIDTH))
-    steps[:, 0], steps[:, 1:] = 1, vectors * (PLAIN_CODE[encode(letters)] != UNKNOWN)[:, None]
-    steps *= STEPS_PER_UNIT
-    steps *= np.minimum(_LONGEST_STEPS / np.linalg.norm(steps, axis=1, keepdims=True), 1)
-    return np.rint(steps).clip(-LARGEST, LARGEST).astype(np.int8)
+    steps = np.ones((len(vectors), WIDTH), np.float32)
+    steps[:, 1:] = vectors
+    steps[_IS_UNKNOWN[encode(letters)], 1:] = 0
+    steps *= np.minimum(_LONGEST_STEPS / np.sqrt(np.square(steps).sum(axis=1, keepdims=True)), STEPS_PER_UNIT)
+    return np.rint(steps, out=steps).clip(-LARGEST, LARGEST, out=steps).astype(np.int8)
 
 
-class PairHead(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class PairHead:
     """From a provider's reading to vectors.
 
     `network`'s outputs lose the share `centring` of their local mean, which is mostly composition, and are turned
@@ -60,16 +57,21 @@ class PairHead(NamedTuple):
     offset: float
     gain: float = 1.0
 
-    def vectors(self, features: Floats) -> Floats:
-        outputs = self.network.forward(features)
-        return (outputs - self.centring * np.divide(*window_sums(outputs))) @ self.rotation
+    @cached_property
+    def _turn(self) -> Network:
+        return Network([np.pad(self.rotation, ((0, 1), (0, 0)))], 0, ())
+
+    def vectors(self, features: Floats, offsets: Integers | None = None) -> Floats:
+        outputs = np.ascontiguousarray(self.network.forward(features))
+        outputs -= self.centring * window_means(outputs, bounds(outputs, offsets), CENTRING_REACH)
+        return self._turn.forward(outputs)
 
     def arrays(self) -> dict[str, Any]:
-        return self.network.arrays() | {name: getattr(self, name) for name in self._fields[1:]}
+        return self.network.arrays() | {each.name: getattr(self, each.name) for each in fields(self)[1:]}
 
     @classmethod
     def from_arrays(cls, arrays: Any) -> Self:
-        return cls(Network.from_arrays(arrays), *(arrays[name] for name in cls._fields[1:]))
+        return cls(Network.from_arrays(arrays), *(arrays[each.name] for each in fields(cls)[1:]))
 
 
 class TwoSidedScorer:
@@ -122,14 +124,15 @@ class TwoSidedScorer:
 
     def steps(self, sequences: Sequence[str]) -> list[Integers]:
         """Return each sequence's vectors as a target, in bytes of 1 / STEPS_PER_UNIT."""
-        readings = self.provider.read_sequences(sequences)
-        return [as_steps(self.head.vectors(r.features), s) for r, s in zip(readings, sequences, strict=True)]
+        offsets, features = offsets_of(sequences), self.provider.read_joined(sequences).features
+        joined = as_steps(self.head.vectors(features, offsets), "".join(sequences))
+        return [joined[start:stop] for start, stop in pairwise(offsets.tolist())]
 
     def vector_side(self, letters: str, is_query: bool) -> Side:
         """The vectors alone, and the offset."""
         signs, offset = (self.head.signs, to_grid(self.head.offset)) if is_query else (1, 1)
         values = self.steps([letters])[0] * (signs / np.float32(STEPS_PER_UNIT))
-        offsets = offset * (PLAIN_CODE[encode(letters)] != UNKNOWN)
+        offsets = offset * ~_IS_UNKNOWN[encode(letters)]
         return Side(letters, np.column_stack([values, offsets]).astype(np.float32))
 
     def _side(self, letters: str, is_query: bool) -> Side:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.alphabet import FROM_NCBI, TO_NCBI, Floats
+from bio_ctxscore.alphabet import FROM_NCBI, TO_NCBI, Floats, offsets_of
 from bio_ctxscore.context.esm import Encoder
 from bio_ctxscore.context.neural import RESIDUES, NeuralProvider
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.arrays import Archive, write_model
 from bio_ctxscore.formats.files import PathLike, files_in
-from bio_ctxscore.homology.shards import offsets_of, portions
+from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.training.rounds import Report
 
 _PART_RESIDUES = 100_000

@@ -8,7 +8,7 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats
 from bio_ctxscore.context.mixture import softmax
-from bio_ctxscore.context.network import Network
+from bio_ctxscore.context.network import Network, taps
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.kernels.adam import adam_step
 from bio_ctxscore.training.rounds import State, run_rounds
@@ -48,8 +48,16 @@ def batch_forward(
         joined *= np.repeat(kept, np.add(lengths, gap), axis=0)
     tape: list[Any] = []
     mask = padded([np.ones((1, 1))] * len(inputs), lengths, gap, 1)
-    active = network.last_hidden(joined, mask, tape)
-    return network.read_out(active), [*tape, active], gap
+    hidden = active = joined
+    for number, layer in enumerate(network.layers[:-1]):
+        seen = taps(active, 1, network.dilations[number - 1]) if number else taps(joined, network.reach)
+        change = seen @ layer[:-1]
+        change += layer[-1]
+        hidden = np.add(hidden, change, out=change) if number else change
+        active = np.maximum(hidden, 0)
+        active *= mask
+        tape.append((seen, active))
+    return active @ network.layers[-1][:-1] + network.layers[-1][-1], [*tape, active], gap
 
 
 def backward(network: Network, tape: list[Any], slopes: Floats) -> list[Floats]:

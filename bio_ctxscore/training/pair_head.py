@@ -7,18 +7,20 @@ well the best local score tells the relatives in a batch from the unrelated prot
 import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
-from bio_ctxscore.context.network import Network
+from bio_ctxscore.context.network import Network, bounds
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
 from bio_ctxscore.kernels.adam import adam_step
+from bio_ctxscore.kernels.network import window_means
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs
 from bio_ctxscore.scoring.sides import Side
-from bio_ctxscore.scoring.two_sided import EXTEND_GAP_SCORE, OPEN_GAP_SCORE, WIDTH, PairHead, as_steps, window_sums
+from bio_ctxscore.scoring.two_sided import CENTRING_REACH, EXTEND_GAP_SCORE, OPEN_GAP_SCORE, WIDTH, PairHead, as_steps
 from bio_ctxscore.training.network import backward, batch_forward, climb
 from bio_ctxscore.training.null_model import fold_of
 from bio_ctxscore.training.proteins import Reference
@@ -165,8 +167,8 @@ def _ordered(head: PairHead, features: Sequence[Floats]) -> PairHead:
     strengths, turn = np.linalg.eigh((axes * roots).T @ (_SIGNS[:, None] * axes * roots))
     order = np.argsort(-np.abs(strengths))
     rotation = (axes / roots @ turn * np.sqrt(np.abs(strengths)))[:, order]
-    return head._replace(
-        rotation=rotation.astype(np.float32), signs=np.append(-1, np.sign(strengths[order])).astype(np.int8)
+    return replace(
+        head, rotation=rotation.astype(np.float32), signs=np.append(-1, np.sign(strengths[order])).astype(np.int8)
     )
 
 
@@ -182,7 +184,11 @@ def _sharpened(head: PairHead, references: Sequence[Reference], features: Mappin
             found[k] += len(true.intersection(best)) / max(len(true), 1)
     gain = _GAINS[found.argmax()]
     offset = gain * (head.offset - 1) + 1  # The constant component takes 1 off.
-    return head._replace(rotation=head.rotation * np.float32(np.sqrt(gain)), offset=offset, gain=gain)
+    return replace(head, rotation=head.rotation * np.float32(np.sqrt(gain)), offset=offset, gain=gain)
+
+
+def _local_means(values: Floats) -> Floats:
+    return window_means(values, bounds(values, None), CENTRING_REACH)
 
 
 def _gradients(
@@ -196,11 +202,8 @@ def _gradients(
     outputs, tape, gap = batch_forward(head.network, inputs, _DROPOUT, rng)
     stops = np.cumsum([len(each) + gap for each in inputs]) - gap
     rows = [slice(stop - len(each), stop) for stop, each in zip(stops, inputs, strict=True)]
-    windows = [window_sums(outputs[part]) for part in rows]
-    vectors = [
-        (outputs[part] - head.centring * sums / n).astype(np.float32)
-        for part, (sums, n) in zip(rows, windows, strict=True)
-    ]
+    means = [_local_means(outputs[part]) for part in rows]
+    vectors = [outputs[part] - head.centring * mean for part, mean in zip(rows, means, strict=True)]
     through, own_slopes, found = np.zeros_like(outputs), np.zeros(_LEARNED + 4, np.float32), []
     slopes = [through[part] for part in rows]
     for k, aligned in enumerate(pairs):
@@ -211,9 +214,11 @@ def _gradients(
         found += (1 - by_pair[aligned[0], aligned[1]] / _NATS).tolist()
     if link is not None:
         own_slopes[-3:] = _add_search_slopes(members, vectors, slopes, link, rng)
-    for own, (sums, n) in zip(slopes, windows, strict=True):
-        own_slopes[:_LEARNED] -= (own * sums / n).sum(axis=0)
-        own -= head.centring * window_sums(own / n)[0]
+    for own, mean in zip(slopes, means, strict=True):
+        own_slopes[:_LEARNED] -= (own * mean).sum(axis=0)
+        before = np.minimum(np.arange(len(own)), CENTRING_REACH)[:, None]
+        counts = before + 1 + before[::-1]
+        own -= head.centring * counts * _local_means(own / counts)
     return backward(head.network, tape, through), own_slopes, float(np.mean(found))
 
 

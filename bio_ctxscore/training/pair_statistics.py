@@ -91,7 +91,7 @@ def fit_pair_statistics(
     domains = [*held_out, *(trained_on[k] for k in rng.permutation(len(trained_on)))][:_MOST_TARGETS]
     targets, parts = _with_variants(domains, head.offset, rng), []
     everything = VectorTargets.of([piece.steps for piece in targets])
-    summaries = np.array([statistics.summarise(piece.steps * head.signs) for piece in targets])
+    summaries = statistics.summarise([piece.steps * head.signs for piece in targets])
     one_sided = SequenceComparison(ProfileScorer(provider))
     shard = one_sided.open_shard(one_sided.shard_arrays([SequenceRecord("", "", each.letters) for each in targets]), 0)
     for letters, steps, folds in _with_variants(held_out, head.offset, rng):
@@ -99,6 +99,6 @@ def fit_pair_statistics(
         scanned = scan_one_sided(one_sided.prepare(SequenceRecord("", "", letters), 1, EVERYTHING), shard, EVERYTHING)
         bits = VectorQuery(steps * head.signs, OPEN_GAP_SCORE, EXTEND_GAP_SCORE).scores(everything)
         bits += one_sided_bonus(scanned.log_counts)
-        features = statistics.features(statistics.summarise(steps * head.signs), summaries[unrelated])
+        features = statistics.features(statistics.summarise([steps * head.signs])[0], summaries[unrelated])
         parts.append((features, summaries[unrelated, -1], bits[unrelated]))
     return fitted(statistics, parts, rng)

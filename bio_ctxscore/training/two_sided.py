@@ -1,6 +1,7 @@
 """Make a `NeuralProvider` a two-sided scorer too."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def calibrated(
     domains: Sequence[Any], seed: int,
 ) -> NeuralProvider:  # fmt: skip
     rng, unseen = np.random.default_rng(seed), _pieces(local, features, held_out)
-    local = local._replace(offset=local_offset(local.signs, unseen, rng))
+    local = replace(local, offset=local_offset(local.signs, unseen, rng))
     statistics = fit_pair_statistics(provider, local, unseen, _pieces(local, features, domains), rng)
     return with_pair_heads(provider, local, whole, statistics.arrays())
 
