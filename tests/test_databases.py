@@ -12,6 +12,7 @@ from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, STRUCTURES, fasta, mutat
 
 from bio_ctxscore import InputError, ProfileHMM, SettingError, Template, index, search
 from bio_ctxscore.formats.database import DatabaseReader, resumable_writer
+from bio_ctxscore.homology import vector_search
 from bio_ctxscore.homology.sequence_search import SequenceComparison
 from bio_ctxscore.homology.vector_search import VectorComparison
 
@@ -27,7 +28,9 @@ def small_shards(monkeypatch):
 def prepared(monkeypatch):
     """The letters of each protein that gets vectors."""
     seen, described = [], VectorComparison._described
-    monkeypatch.setattr(VectorComparison, "_described", lambda own, r: seen.append(r.letters) or described(own, r))
+    monkeypatch.setattr(
+        VectorComparison, "_described", lambda own, step: seen.extend(r.letters for r in step) or described(own, step)
+    )
     return seen
 
 
@@ -158,7 +161,7 @@ def test_damage_anywhere_is_an_error_or_harmless(tmp_path, rng, targets):
 @pytest.mark.parametrize(("scorer", "indexed"), [("context", False), ("context", True), ("crf", False)])
 def test_prefilters_only_select(tmp_path, rng, monkeypatch, prepared, scorer, indexed):
     monkeypatch.setattr("bio_ctxscore.homology.sequence_search.UNGAPPED_PASSES", 60)
-    monkeypatch.setattr("bio_ctxscore.homology.vector_search._GAPPED_PASSES", 10)
+    monkeypatch.setattr(vector_search, "_PLAIN", vector_search._PLAIN._replace(rough_passes=60, exact_passes=10))
     targets = [mutated(rng, QUERY.letters, share) for share in np.linspace(0, 0.7, 20)]
     targets += [random_protein(rng, length) for length in rng.integers(1, 200, 500)]
     if indexed:

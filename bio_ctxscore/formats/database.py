@@ -8,7 +8,7 @@ import math
 import mmap
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -33,36 +33,47 @@ def _damaged(place: str) -> InputError:
 
 
 class StoredShard(Mapping[str, Any]):
-    """Maps each array when it is first asked for. `checked` holds the positions whose checksums were seen to fit."""
+    """Maps each array when it is first asked for.
 
-    def __init__(self, file: IO[bytes], place: str, contents: Contents, checked: set[int]) -> None:
-        self.file, self.place, self.contents, self.checked, self.loaded = (
-            file,
-            place,
-            contents,
-            checked,
-            dict[str, Any](),
-        )
+    `checked` says, by position, which arrays or which of their parts were seen to fit their checksums.
+    """
 
-    def _map(self, kind: str, shape: list[int], position: int, checksum: int) -> Any:
+    def __init__(self, file: IO[bytes], place: str, contents: Contents, checked: dict[Any, Any]) -> None:
+        self.file, self.place, self.contents, self.checked = file, place, contents, checked
+        self._mapped: dict[str, Any] = {}
+
+    def _map(self, kind: str, shape: list[int], position: int, _checksum: int) -> Any:
         size, skipped = math.prod(shape) * np.dtype(kind).itemsize, position % mmap.ALLOCATIONGRANULARITY
         if not size:
             return np.zeros(shape, kind)
         # A private mapping is writable, which spares the kernels a second compilation for read-only arrays.
         mapped = mmap.mmap(self.file.fileno(), skipped + size, access=mmap.ACCESS_COPY, offset=position - skipped)
-        data = np.frombuffer(mapped, np.uint8, offset=skipped)
-        if position not in self.checked and zlib_ng.crc32(data.data) != checksum:
-            raise _damaged(self.place)
-        self.checked.add(position)
-        return np.require(data.view(kind).reshape(shape), requirements="A")
+        return np.require(np.frombuffer(mapped, kind, offset=skipped).reshape(shape), requirements="A")
 
-    def __getitem__(self, name: str) -> Any:
-        if name not in self.loaded:
+    def _unchecked(self, name: str) -> Any:
+        if name not in self._mapped:
             try:
-                self.loaded[name] = self._map(*self.contents[name])
+                self._mapped[name] = self._map(*self.contents[name])
             except (ValueError, TypeError, OverflowError) as error:
                 raise _damaged(self.place) from error
-        return self.loaded[name]
+        return self._mapped[name]
+
+    def __getitem__(self, name: str) -> Any:
+        array, (*_, position, checksum) = self._unchecked(name), self.contents[name]
+        if position not in self.checked and zlib_ng.crc32(array) != checksum:
+            raise _damaged(self.place)
+        self.checked[position] = True
+        return array
+
+    def with_checked_parts(self, name: str, offsets: Any, members: Any) -> Any:
+        array, checksums = self._unchecked(name), self[f"{name}_checksums"]
+        seen = self.checked.setdefault((self.contents[name][2], "parts"), np.zeros(len(checksums), bool))
+        new = members[~seen[members]]
+        parts = map(slice, offsets[new].tolist(), offsets[new + 1].tolist())
+        if [zlib_ng.crc32(array[part]) for part in parts] != checksums[new].tolist():
+            raise _damaged(self.place)
+        seen[new] = True
+        return array
 
     def __contains__(self, name: object) -> bool:
         return name in self.contents
@@ -74,11 +85,21 @@ class StoredShard(Mapping[str, Any]):
         return len(self.contents)
 
 
+def in_parts(name: str, parts: Sequence[Any]) -> dict[str, Any]:
+    """Return arrays that hold `parts` end to end with a checksum each, so that a few can be read without the rest."""
+    return {name: np.concatenate(parts), f"{name}_checksums": np.array(list(map(zlib_ng.crc32, parts)), np.uint32)}
+
+
+def checked_parts(shard: Arrays, name: str, offsets: Any, members: Any) -> Any:
+    """Return all of an array that is `in_parts`. Only the parts `members` are sure to be undamaged."""
+    return shard.with_checked_parts(name, offsets, members) if isinstance(shard, StoredShard) else shard[name]
+
+
 class DatabaseReader:
     """Gives one shard at a time, to any thread."""
 
     def __init__(self, file: IO[bytes], place: str) -> None:
-        self.file, self.place, self._checked = file, place, set[int]()
+        self.file, self.place, self._checked = file, place, dict[Any, Any]()
         try:
             end = file.seek(0, os.SEEK_END) - _TRAILER
             file.seek(max(end, 0))
@@ -124,7 +145,7 @@ class DatabaseWriter:
             try:
                 recorded, contents, end = json.loads(line := self._earlier[len(self.contents)])
                 if recorded == source and line.endswith(b"\n"):
-                    shard = dict(StoredShard(self.file, "", contents, set()))
+                    shard = dict(StoredShard(self.file, "", contents, {}))
                     self.contents.append(contents)
                     self.end = end
                     return shard

@@ -19,12 +19,12 @@ from bio_ctxscore.scoring.sides import Scorer
 
 _CHEAPEST_OPENING_BITS = 4.5
 _GREATEST_OFFSET = 0.1
-UNGAPPED_PASSES = 25_000  # Chance hits that get through the first prefilter, out of a whole database.
+UNGAPPED_PASSES = 15_000  # Random targets that get through the first prefilter. Of real ones, three times as many do.
 _LEAST_SAVING = 0.5  # A prefilter that passes a greater share is left out.
 _HEADROOM = 30  # A prefilter passes this many times the share of targets that are to be reported.
 
 
-def passing_log_count(passes: int, limits: Limits) -> float:
+def passing_log_count(passes: float, limits: Limits) -> float:
     """Return the threshold of a prefilter that lets about `passes` chance hits through. It is infinite when idle."""
     if not limits.prefiltered:
         return math.inf

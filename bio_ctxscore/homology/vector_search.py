@@ -4,6 +4,7 @@ With prefilters, the query's profile first picks targets without gaps. Those tha
 rough pass over an index's vectors, are scored two-sided. Only they need to be prepared.
 """
 
+import math
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
@@ -14,7 +15,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats, Integers
-from bio_ctxscore.formats.database import Arrays
+from bio_ctxscore.formats.database import Arrays, checked_parts, in_parts
 from bio_ctxscore.homology.comparisons import Comparison, Limits
 from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.letters import SequenceShard
@@ -31,11 +32,21 @@ from bio_ctxscore.homology.vector_statistics import SUMMARY, Described, PairStat
 from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets
 from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
-_GAPPED_PASSES = 2000  # Chance hits that get through the second prefilter, out of a whole database.
-_LARGE, _FEWEST_PASSES = 50_000, 300  # Targets past which fewer get through, and how few.
 ROUGH_GAIN = 1.15  # The leading components give less of a homologue's score than all do.
-_CHANCE_BACKWARDS = 0.0, -4.0  # Log counts, without and with a language model, whose vectors hold more of the fold.
 _BEYOND_DOUBT = -30.0  # A one-sided log count that needs no second opinion.
+
+
+class _Tuning(NamedTuple):
+    """Passes count the chance hits that get through to a step, out of a whole database."""
+
+    rough_passes: float
+    exact_passes: float
+    chance_backwards: float  # A log count.
+
+
+_PLAIN = _Tuning(10_000, 1000, 0.0)
+# Its vectors hold more of the fold, and find much that no profile would pick.
+_WITH_LANGUAGE_MODEL = _Tuning(math.inf, 2000, -4.0)
 
 
 class PreparedVectors(NamedTuple):
@@ -93,7 +104,7 @@ class VectorComparison(Comparison):
 
     def __init__(self, scorer: TwoSidedScorer, stores: bool = False) -> None:
         self.scorer, self.stores, self.one_sided = scorer, stores, SequenceComparison(scorer.one_sided)
-        self.prepares_targets = stores
+        self.prepares_targets, self.tuning = stores, _WITH_LANGUAGE_MODEL if self.encoder else _PLAIN
         self.shard_residues = 1 << 17 if stores and self.encoder else SequenceComparison.shard_residues
         self.statistics, self._shelf = PairStatistics.from_arrays(scorer.null_model), _Shelf()
 
@@ -107,14 +118,15 @@ class VectorComparison(Comparison):
         if not self.stores:
             return sequence_arrays(targets)
         steps, summaries = zip(*self.prepared_in_steps(self._described, targets, threads), strict=True)
-        return sequence_arrays(targets) | {"vectors": np.concatenate(steps), "summaries": np.array(summaries)}
+        return sequence_arrays(targets) | in_parts("vectors", steps) | {"summaries": np.array(summaries)}
 
     def open_shard(self, arrays: Arrays, first: int) -> VectorShard:
         return VectorShard(arrays, first)
 
     def _vectors(self, shard: VectorShard, members: Integers, threads: int) -> tuple[VectorTargets, Floats]:
-        if shard.whole is None and self.stores:
-            shard.whole = VectorTargets(shard.arrays["vectors"], shard.offsets), shard.arrays["summaries"]
+        if self.stores:
+            vectors = checked_parts(shard.arrays, "vectors", shard.offsets, members)
+            shard.whole = shard.whole or (VectorTargets(vectors, shard.offsets), shard.arrays["summaries"])
         if shard.whole is None:
             wanted = np.arange(len(shard.lengths)) if len(members) > NEARLY_ALL * len(shard.lengths) else members
             self._shelve(shard, wanted, threads)
@@ -140,27 +152,21 @@ class VectorComparison(Comparison):
 
     def prepare(self, query: Any, round_number: int, limits: Limits) -> PreparedVectors:
         one_sided, (steps, summary) = self.one_sided.prepare(query, round_number, limits), self._described([query])[0]
-        if self.stores and self.encoder:  # Whoever pays for such an index wants what no profile would pick.
+        if self.stores and self.tuning.rough_passes == math.inf:
             one_sided = one_sided._replace(ungapped=None)
         vectors = VectorQuery(steps * self.scorer.head.signs, self.scorer.open_gap_score, self.scorer.extend_gap_score)
         return PreparedVectors(one_sided, vectors, summary)
 
-    def _passes(self, limits: Limits) -> int:
-        """Each costs a reading unless it is stored. In a large database, `context` needs a profile's support anyway."""
-        if self.stores or self.encoder:
-            return _GAPPED_PASSES
-        return min(max(_GAPPED_PASSES * _LARGE // max(limits.prefiltered, 1), _FEWEST_PASSES), _GAPPED_PASSES)
-
     def _promising(self, prepared: PreparedVectors, shard: VectorShard, scanned: Scanned, limits: Limits) -> Integers:
         """Return the places of the members to score two-sided."""
-        open_to_doubt, threshold = scanned.log_counts > _BEYOND_DOUBT, passing_log_count(self._passes(limits), limits)
-        passed = scanned.log_counts <= threshold
-        if self.stores and not passed.all():
-            targets, summaries = self._vectors(shard, scanned.members, limits.threads)
-            bits = ROUGH_GAIN * prepared.query.rough_scores(targets) + one_sided_bonus(scanned.log_counts)
+        rough, exact = (passing_log_count(n, limits) for n in (self.tuning.rough_passes, self.tuning.exact_passes))
+        passed = scanned.log_counts <= exact
+        if self.stores and len(tried := np.flatnonzero(~passed & (scanned.log_counts <= rough))):
+            targets, summaries = self._vectors(shard, scanned.members[tried], limits.threads)
+            bits = ROUGH_GAIN * prepared.query.rough_scores(targets) + one_sided_bonus(scanned.log_counts[tried])
             intercepts, slopes = self.statistics.lines(prepared.summary, summaries, bits)
-            passed |= intercepts - slopes * bits <= threshold
-        return np.flatnonzero(open_to_doubt & passed)
+            passed[tried] = intercepts - slopes * bits <= exact
+        return np.flatnonzero(passed & (scanned.log_counts > _BEYOND_DOUBT))
 
     def _scan_two_sided(
         self, prepared: PreparedVectors, shard: VectorShard, first: Scanned, places: Integers, threads: int
@@ -171,7 +177,7 @@ class VectorComparison(Comparison):
 
         def align(chosen: Integers) -> tuple[list[Integers], Floats]:
             paths = query.paths(targets, chosen)
-            return paths, backwards_loss(query, targets, chosen, paths, lines, _CHANCE_BACKWARDS[bool(self.encoder)])
+            return paths, backwards_loss(query, targets, chosen, paths, lines, self.tuning.chance_backwards)
 
         return with_bonus(first, places, bits, lines, align)
 

@@ -57,7 +57,7 @@ def compare_shard(parcel: Parcel, source: Any, first: int, queries: Sequence[Any
         if isinstance(source, tuple):
             path, contents = source
             try:
-                source = StoredShard(stack.enter_context(open(path, "rb")), path, contents, set())
+                source = StoredShard(stack.enter_context(open(path, "rb")), path, contents, {})
             except FileNotFoundError as error:
                 raise InputError(f"{path}: a worker cannot see this database; put it on a shared disk") from error
         shard = comparison.open_shard(source, first)
