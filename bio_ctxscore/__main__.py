@@ -1,5 +1,5 @@
-import sys
+"""python -m bio_ctxscore"""
 
-from bio_ctxscore.cli import main
+from bio_ctxscore.cli import program
 
-sys.exit(main())
+program()

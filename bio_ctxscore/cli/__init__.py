@@ -1,6 +1,7 @@
 """The `ctxscore` command. Each module adds its options cheaply and imports the rest only when it runs."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -52,3 +53,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}; check the path" if error.filename else error)
     return 0
+
+
+def program() -> NoReturn:
+    """Run `main` as a process of its own. Searching numba's objects for cycles would take a fifth of a short run."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

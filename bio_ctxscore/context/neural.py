@@ -80,7 +80,7 @@ class NeuralProvider:
         self.pair_arrays = dict(pair_arrays or {})
         self._lock = threading.Lock()
         self._remembered: LRUCache[str, Reading] = LRUCache(
-            _REMEMBERED_BYTES if encoder else _REMEMBERED_BYTES // 4, lambda reading: sum(a.nbytes for a in reading)
+            _REMEMBERED_BYTES if encoder else _REMEMBERED_BYTES // 32, lambda reading: sum(a.nbytes for a in reading)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

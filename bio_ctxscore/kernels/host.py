@@ -60,6 +60,9 @@ HAS_BYTE_DOTS = _BYTE_DOTS.get(INSTRUCTION_SET) in _FEATURES  # Four byte produc
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _CACHE_KEY = f"{INSTRUCTION_SET}_{hashlib.sha256(_SOURCES).hexdigest()[:10]}"
 
+# Freeing one large block makes glibc keep smaller ones for reuse. Else each batch's arrays fault in page by page.
+np.empty(30 << 20, np.uint8)
+
 
 def aligned(array: Any) -> Any:
     """Return a C-contiguous copy that starts on a cache line, so that no vector straddles two."""

@@ -76,11 +76,8 @@ def pair_align(
     if not len(corners):
         return PairAlignResult(score, [], None)
     path = PairAlignPath.from_coordinates(corners.T)
-    sides = [_protein(target.side.letters), _protein(query.side.letters)]
-    msa = TabularMSA.from_path_seqs(path, sides)
-    rows = [
-        _protein(str(row), *(as_sequence(given, "") or ())[:2]) for row, given in zip(msa, (seq1, seq2), strict=True)
-    ]
+    gapped = zip(path.to_aligned([target.side.letters, query.side.letters]), (seq1, seq2), strict=True)
+    rows = [_protein(row, *(as_sequence(given, "") or ())[:2]) for row, given in gapped]
     return PairAlignResult(score, [path], TabularMSA(rows))
 
 
@@ -100,12 +97,16 @@ def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", thread
     sides = list(map_in_order(lambda record: Target(scorer.prepare_target(record)), records, threads))
     targets, widest = Targets.of(sides), max(sides, key=lambda side: side.width)
 
-    def row(record: Any) -> Any:
-        query = Query(scorer.prepare_query(record), gaps)
-        query.check(widest)
-        return query.local_scores(targets, everything)
+    is_symmetric = getattr(scorer, "is_symmetric", False)
 
-    scores = np.array(list(map_in_order(row, records, threads)), float)
+    def row(k: int) -> Any:
+        query, first = Query(scorer.prepare_query(records[k]), gaps), k if is_symmetric else 0
+        query.check(widest)
+        return np.pad(query.local_scores(targets, everything[first:]), (first, 0))
+
+    scores = np.array(list(map_in_order(row, everything, threads)), float)
+    if is_symmetric:
+        scores += np.triu(scores, 1).T
     scores = np.maximum(scores + scores.T, 1e-9)
     similarity = scores / np.sqrt(np.outer(scores.diagonal(), scores.diagonal()))
     distances = np.abs(np.log(similarity.clip(_LEAST_SIMILARITY, 1)))

@@ -34,7 +34,7 @@ class Gaps:
         self.on_grid = _on_grid(both)
         self.rewards_inner_gaps = bool((both[:, 1] > 0).any())
         self.largest = float(np.abs(both[np.isfinite(both)]).max(initial=0))
-        self.target_rows = {kind: np.pad(self.insertion, ((0, 0), (0, 2))).astype(kind) for kind in "fd"}
+        self.target_rows = {kind: np.hstack([self.insertion, np.zeros((3, 2))], dtype=kind) for kind in "fd"}
 
     @classmethod
     def with_free_ends(cls, open_score: float | None, extend_score: float | None) -> Self:

@@ -1,16 +1,19 @@
 """The two-sided scorer: each position of both proteins is a short vector, and a match is their dot product."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import cached
 
 from bio_ctxscore.alphabet import PLAIN_CODE, UNKNOWN, Floats, Integers, encode, offsets_of
 from bio_ctxscore.context.network import Network, bounds
-from bio_ctxscore.context.neural import NeuralProvider
+from bio_ctxscore.context.neural import NeuralProvider, Reading
 from bio_ctxscore.context.providers import counted
 from bio_ctxscore.formats.arrays import as_group, named_group
 from bio_ctxscore.inputs import as_alignment, as_sequence
@@ -29,6 +32,7 @@ _PROFILE_SCALE, _PROFILE_OFFSET = 7 / 16, 0.5  # Of each side, and in half-bits.
 _WHOLE, _LEANING = 110, 1.5  # Residues under which a protein counts as a fragment, and how far it then leans.
 _CAUTION = (150, 400), (0, 0.875)  # By length. The two sides' product is taken off, in half-bits.
 _IS_UNKNOWN = PLAIN_CODE == UNKNOWN
+_RESIDUE_OF_CODE = (PLAIN_CODE[:, None] == np.arange(20)).astype(np.float32)
 _LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"
 
 
@@ -74,12 +78,20 @@ class PairHead:
         return cls(Network.from_arrays(arrays), *(arrays[each.name] for each in fields(cls)[1:]))
 
 
+@cached(WeakKeyDictionary(), key=lambda provider: provider)
+def _heads_of(provider: NeuralProvider) -> dict[str, PairHead]:
+    """Scorers of one provider share its heads, which take longer to lay out than a short pair takes to align."""
+    return {name: PairHead.from_arrays(named_group(provider.pair_arrays, name)) for name in (_LOCAL, _GLOBAL)}
+
+
 class TwoSidedScorer:
     """Scores from the context of both proteins.
 
     Global alignment takes the proteins' kinship for granted. `local` has other vectors, which also test it, and
     scores in half-bits.
     """
+
+    is_symmetric = True
 
     def __init__(
         self,
@@ -90,7 +102,7 @@ class TwoSidedScorer:
         is_local: bool = False,
     ) -> None:
         self.provider, self.is_local = provider, is_local
-        self.head = PairHead.from_arrays(named_group(provider.pair_arrays, _LOCAL if is_local else _GLOBAL))
+        self.head = _heads_of(provider)[_LOCAL if is_local else _GLOBAL]
         self.open_gap_score, self.extend_gap_score = open_gap_score, extend_gap_score
         self.bits_per_unit = 0.5 / float(np.sqrt(self.head.gain))  # The gain is for matches only.
         self.null_model = named_group(provider.pair_arrays, _NULL)
@@ -128,12 +140,16 @@ class TwoSidedScorer:
         joined = as_steps(self.head.vectors(features, offsets), "".join(sequences))
         return [joined[start:stop] for start, stop in pairwise(offsets.tolist())]
 
+    def _vector_values(self, letters: str, reading: Reading, is_query: bool) -> Floats:
+        signs, offset = (self.head.signs, to_grid(self.head.offset)) if is_query else (1, 1)
+        values = np.empty((len(letters), WIDTH + 1), np.float32)
+        values[:, :-1] = as_steps(self.head.vectors(reading.features), letters) * (signs / np.float32(STEPS_PER_UNIT))
+        values[:, -1] = offset * ~_IS_UNKNOWN[encode(letters)]
+        return values
+
     def vector_side(self, letters: str, is_query: bool) -> Side:
         """The vectors alone, and the offset."""
-        signs, offset = (self.head.signs, to_grid(self.head.offset)) if is_query else (1, 1)
-        values = self.steps([letters])[0] * (signs / np.float32(STEPS_PER_UNIT))
-        offsets = offset * ~_IS_UNKNOWN[encode(letters)]
-        return Side(letters, np.column_stack([values, offsets]).astype(np.float32))
+        return Side(letters, self._vector_values(letters, self.provider.read_joined([letters]), is_query))
 
     def _side(self, letters: str, is_query: bool) -> Side:
         """Add each protein's profile against the other's residues, which tells close homologues' registers apart.
@@ -141,16 +157,16 @@ class TwoSidedScorer:
         A fragment shows too little context for its vectors, so it leans on that more. Where both
         proteins may have several domains, local matches lose a little, so that they stop at unrelated ones.
         """
-        residues, trust = PLAIN_CODE[encode(letters), None] == np.arange(20), np.clip(len(letters) / _WHOLE, 0.3, 1)
-        known, sign = residues.any(axis=1, keepdims=True), -1 if is_query else 1
-        half_bits = self.provider.read_sequences([letters])[0].log_odds * (2 / np.log(2)) + _PROFILE_OFFSET
-        parts = [half_bits * known, residues]
-        profile = np.hstack(parts if is_query else parts[::-1]) * _PROFILE_SCALE * (1 + _LEANING * (1 - trust))
-        vectors: Any = self.vector_side(letters, is_query).values
-        caution = np.interp(len(letters), *_CAUTION) * self.is_local
+        codes, reading = encode(letters), self.provider.read_joined([letters])
+        trust, vectors = min(max(len(letters) / _WHOLE, 0.3), 1), self._vector_values(letters, reading, is_query)
+        half_bits, residues = reading.log_odds * (2 / math.log(2)) + _PROFILE_OFFSET, _RESIDUE_OF_CODE.take(codes, 0)
+        weight, ones = _PROFILE_SCALE * (1 + _LEANING * (1 - trust)), np.ones((len(letters), 1), np.float32)
+        profile = [weight * half_bits, weight * residues][:: 1 if is_query else -1]
+        caution = float(np.interp(len(letters), *_CAUTION)) * self.is_local * (-1 if is_query else 1)
         # The first two columns take 1 off where either residue is an X, and cancel elsewhere.
-        values = np.hstack([vectors[:, :1], known, known * trust * vectors, profile, known * caution * sign])
-        return Side(letters, to_grid(values).astype(np.float32))
+        values = np.concatenate([vectors[:, :1], ones, trust * vectors, *profile, caution * ones], axis=1)
+        values[_IS_UNKNOWN[codes], 1:] = 0
+        return Side(letters, to_grid(values))
 
     def prepare_query(self, query: Any) -> Side:
         return self._side(as_profile(counted(query)).letters, True)
