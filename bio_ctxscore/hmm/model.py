@@ -173,6 +173,8 @@ def _read_hmmer(path: PathLike, text: str) -> ProfileHMM:
 def read_hmms(path: PathLike) -> Iterator[ProfileHMM]:
     """Yield each model of a .hhm or HMMER3 file as it is read."""
     for text in split_models(path):
+        if not text.strip():
+            raise InputError(f"{path}: the file is empty")
         if text.lstrip().startswith("HMMER"):
             yield _read_hmmer(path, text)
         else:

@@ -38,13 +38,18 @@ _RECORD_OVERHEAD = 20  # Residues' worth.
 _CELLS_A_RESIDUE = 500
 
 
+def _probe(structured: bool) -> Any:
+    return Template.from_annotation(_PROBE, "HEC" * 9) if structured else _PROBE
+
+
 def _is_one_sided(scorer: Scorer) -> bool:
     """Whether a target is just its residue codes, as the byte scan needs."""
     if scorer.open_gap_score is None:
         return False
     codes = scorer.prepare_target(_PROBE).codes
     plain = codes is not None and np.array_equal(codes, encode(_PROBE.letters)[:, None])
-    return plain and scorer.prepare_query(_PROBE).is_plain_query
+    takes_templates = getattr(getattr(scorer, "provider", None), "takes_templates", False)
+    return plain and scorer.prepare_query(_probe(takes_templates)).is_plain_query
 
 
 def comparison_for(kind: str, scorer: Any, stores: bool) -> Comparison:
@@ -59,8 +64,7 @@ def comparison_for(kind: str, scorer: Any, stores: bool) -> Comparison:
 
 def probe_of(comparison: Comparison) -> list[float]:
     """What the comparison makes of a fixed target. This tells scorers apart, whatever their names or classes."""
-    structured = getattr(comparison, "structured", False)
-    arrays = comparison.shard_arrays([Template.from_annotation(_PROBE, "HEC" * 9) if structured else _PROBE])
+    arrays = comparison.shard_arrays([_probe(getattr(comparison, "structured", False))])
     parts = [np.ravel(arrays[name]) for name in ("vectors", "columns", "rows", "weights", "gap_rows") if name in arrays]
     return np.concatenate([[], *parts]).round(3).tolist()
 
