@@ -1,5 +1,6 @@
 import copy
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -216,3 +217,17 @@ def test_a_titin_sized_protein_aligns_in_under_2_gb():
     )
     peak = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
     assert peak * (1 if sys.platform == "darwin" else 1024) < 2e9
+
+
+def test_ctrl_c_during_a_kernel_is_a_keyboard_interrupt(rng):
+    aligner, letters = ContextAligner(scorer="blosum62"), random_protein(rng, 20_000)
+    aligner.align("MKT", "MKT")
+    aligner.score(letters, letters)
+    earlier = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            while True:
+                aligner.align(letters, letters)
+    finally:
+        signal.signal(signal.SIGALRM, earlier)

@@ -98,9 +98,9 @@ def test_a_damaged_draft_is_mended(tmp_path, small_shards, part):
 
 
 _SMALL_SHARDS = (
-    "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler);"  # A background job ignores it.
-    "from bio_ctxscore.cli import main; from bio_ctxscore.homology import sequence_search as s;"
-    "s.SequenceComparison.shard_residues = 3000; sys.exit(main())"
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"  # A background job ignores it.
+    "from bio_ctxscore.cli import program; from bio_ctxscore.homology import sequence_search as s;"
+    "s.SequenceComparison.shard_residues = 3000; program()"
 )
 
 

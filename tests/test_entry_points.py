@@ -6,6 +6,7 @@ import lzma
 import os
 import threading
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pytest
@@ -194,3 +195,16 @@ def test_every_function_refuses_a_bad_sequence(bad, cause):
         for pair in (bad, OTHER), (OTHER, bad):
             with pytest.raises(InputError, match=cause):
                 function(*pair)
+
+
+def test_the_shortest_inputs_work_in_every_pairing(ctxscore, tmp_path):
+    (sequences := tmp_path / "x.fa").write_text(">a\nM\n>b\nXXXX\n>c\nWK\n")
+    (rows := tmp_path / "x.a3m").write_text(">a\nM\n>b\nK\n")
+    peptides = [Template.from_annotation(letters, "C" * len(letters)) for letters in ("A", "GS", "MKTAY")]
+    assert min(hit.pvalue for hits in search(sequences, peptides) for hit in hits) > 0.01
+    for query, target in product([sequences, rows], [sequences, rows, STRUCTURES / "1A8O.cif.gz"]):
+        table = ctxscore("search", query, target, "--iterations", 2, "--inclusion-evalue", 10)
+        assert all(0.01 < float(line.split("\t")[10]) <= 3 for line in table.splitlines())
+        pairs = 3 ** [query, target].count(sequences)
+        assert ctxscore("align", target, query, "--mode", "local").count("Target:") == pairs
+        assert ctxscore("align", target, query, "--format", "psl").count("\n") <= pairs

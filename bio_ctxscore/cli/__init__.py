@@ -59,5 +59,7 @@ def program() -> NoReturn:
     """Run `main` as a process of its own. Searching numba's objects for cycles would take a fifth of a short run."""
     gc.set_threshold(200_000)
     status = main()
+    if status > 128:  # All is tidied away, but a thread may be deep in a kernel.
+        os._exit(status)
     gc.freeze()
     sys.exit(status)

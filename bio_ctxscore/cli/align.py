@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 from bio_ctxscore.cli import common
@@ -21,6 +22,7 @@ def add_command(commands: Any) -> None:
     )
     parser.add_argument("--format", choices=FORMATS, default="text", help="pir and pdb need a structure as the target")
     parser.add_argument("--chain", help="use only this chain of a target structure")
+    common.add_threads(parser)
     common.add_output(parser)
     common.add_types(parser, "query", "target")
     common.add_scoring(parser)
@@ -64,27 +66,36 @@ def _targets(options: Namespace) -> list[Any]:
     return [only_chain(targets, options.chain, options.target)]
 
 
-def run(options: Namespace) -> None:
+def _aligned(aligner: Any, target: Any, query: Any, options: Namespace) -> str:
+    if options.precision is None:
+        alignment = next(iter(aligner.align(target, query)), None)
+    else:
+        alignment = aligner.align_accurately(target, query, precision=options.precision)
+        alignment = alignment if alignment.length else None
+    if options.format in ("text", *MODELLING):
+        return (_text if options.format == "text" else _for_modelling)(alignment, target, query, options)
+    if alignment is None or (options.format == "psl" and not alignment.aligned.size):  # PSL needs a pair.
+        return ""
+    return alignment.format(options.format)
+
+
+def _pairs(targets: list[Any], options: Namespace) -> Iterator[tuple[Any, Any]]:
     from bio_ctxscore.homology.sources import read_records
+
+    queries = common.with_progress(read_records(options.query, options.query_type), "queries", options.output)
+    for number, query in enumerate(queries):
+        if number and options.format in MODELLING:
+            raise SettingError(f"{options.query}: a {options.format} file holds one model; give one query")
+        yield from ((target, query) for target in targets)
+
+
+def run(options: Namespace) -> None:
+    from bio_ctxscore.homology.threads import map_in_order
     from bio_ctxscore.plugins.biopython import ContextAligner
 
     if options.target == options.query == "-":
         raise SettingError("only one side can come from standard input")
     aligner, targets = ContextAligner(scorer=common.chosen_scorer(options), mode=options.mode), _targets(options)
-    queries = common.with_progress(read_records(options.query, options.query_type), "queries", options.output)
     with common.open_output(options.output, options.target, options.query, options.scorer) as file:
-        for number, query in enumerate(queries):
-            if number and options.format in MODELLING:
-                raise SettingError(f"{options.query}: a {options.format} file holds one model; give one query")
-            for target in targets:
-                if options.precision is None:
-                    alignment = next(iter(aligner.align(target, query)), None)
-                else:
-                    alignment = aligner.align_accurately(target, query, precision=options.precision)
-                    alignment = alignment if alignment.length else None
-                if options.format in ("text", *MODELLING):
-                    file.write(
-                        (_text if options.format == "text" else _for_modelling)(alignment, target, query, options)
-                    )
-                elif alignment is not None:
-                    file.write(alignment.format(options.format))
+        texts = map_in_order(lambda pair: _aligned(aligner, *pair, options), _pairs(targets, options), options.threads)
+        file.writelines(texts)

@@ -38,8 +38,12 @@ def add_scoring(parser: ArgumentParser) -> None:
     group.add_argument("--extend-gap-score", type=float, metavar="SCORE", help="of each later one, such as -1")
 
 
-def add_workers(parser: ArgumentParser) -> None:
+def add_threads(parser: ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    add_threads(parser)
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster to share the shards among")
 
 

@@ -19,7 +19,7 @@ def add_command(commands: Any) -> None:
     common.add_admixture(parser)
     parser.add_argument("--max-identity", type=float, metavar="F", help="drop rows more alike than this (default 0.9)")
     parser.add_argument("--depth", type=int, metavar="N", help="keep this many diverse rows (default 200; 0 for all)")
-    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    common.add_threads(parser)
     common.add_output(parser, "a file, or a folder/ to hold a file each (default: standard output)")
     parser.add_argument("--type", choices=common.INPUT_TYPES, help="what the file holds, if its name does not say")
     parser.set_defaults(run=run)

@@ -23,7 +23,7 @@ from bio_ctxscore.homology.lanes import Lanes
 from bio_ctxscore.homology.letters import STEPS_PER_BIT, LetterQuery
 from bio_ctxscore.homology.model_vectors import ModelVectors
 from bio_ctxscore.homology.shards import Shard, sequence_arrays
-from bio_ctxscore.homology.statistics import WEIGHTS, Gumbel, NullModel, bundled_null_model, describe
+from bio_ctxscore.homology.statistics import WEIGHTS, Gumbel, NullModel, bundled_null_model, describe, peptide_caution
 from bio_ctxscore.homology.vector_statistics import Described, PairStatistics
 from bio_ctxscore.homology.vectors import VectorTargets
 from bio_ctxscore.kernels.hmm import FEATURES
@@ -85,9 +85,9 @@ def pair_features(queries: Floats, targets: Floats) -> Floats:
 
 def viterbi_log_counts(null_model: NullModel, queries: Floats, targets: Floats, bits: Floats) -> Floats:
     """Take summaries as `pair_features` does."""
-    log_lengths = np.broadcast_arrays(queries, targets)[1][:, 0].astype(float)
+    own, log_lengths = (side[:, 0].astype(float) for side in np.broadcast_arrays(queries, targets))
     intercept, slope = null_model.lines(pair_features(queries, targets), log_lengths)
-    return intercept - slope * bits
+    return intercept - slope * bits + peptide_caution(own + log_lengths)
 
 
 class PreparedTarget(NamedTuple):

@@ -43,10 +43,10 @@ class ModelVectors:
     ) -> Floats:
         """Return the log counts of both kinds of evidence together. Those over `limit` may be too low."""
         query = self.query(own.steps)
-        bits = query.scores(targets) + viterbi_bonus(by_viterbi)
+        bits = (by_vectors := query.scores(targets)) + viterbi_bonus(by_viterbi)
         lines, alone = self.statistics.lines(own.summary, summaries, bits), standing_alone(by_viterbi[0])
         together = lines[0] - lines[1] * bits
-        chosen = np.flatnonzero(together <= np.minimum(alone, limit))
+        chosen = np.flatnonzero((together <= np.minimum(alone, limit)) & (by_vectors > 0))  # Else there is no path.
         lost = backwards_loss(query, targets, chosen, query.paths(targets, chosen), lines, _CHANCE_BACKWARDS)
         together[chosen] += lines[1, chosen] * lost
         return np.minimum(together, alone)

@@ -15,7 +15,7 @@ from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.letters import SequenceShard
 from bio_ctxscore.homology.sequence_search import Calibrated, Scanned, SequenceComparison, scan_one_sided
 from bio_ctxscore.homology.shards import Shard, sequence_arrays
-from bio_ctxscore.homology.statistics import DECOY_LENGTH, LOG_LENGTHS, Gumbel, NullModel
+from bio_ctxscore.homology.statistics import DECOY_LENGTH, LOG_LENGTHS, Gumbel, NullModel, peptide_caution
 from bio_ctxscore.homology.together import TOGETHER_SHARE, better_hits, with_bonus
 from bio_ctxscore.scoring.one_sided import ProfileScorer
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
@@ -142,6 +142,8 @@ class PreparedComparison(Comparison):
         gumbel = (
             self.null_model.gumbel(self.describe(prepared)) if self.null_model else self._simulated_gumbel(prepared)
         )
+        if self.structured:
+            gumbel = gumbel.times(np.exp(peptide_caution(np.log(prepared.query.length) + LOG_LENGTHS)))
         one_sided = self.one_sided and self.one_sided.prepare(query, round_number, limits)._replace(ungapped=None)
         return Calibrated(SequenceRecord(query.id, query.description, query.letters), prepared, gumbel), one_sided
 

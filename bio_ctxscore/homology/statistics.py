@@ -42,6 +42,11 @@ def describe(query: LetterQuery) -> Floats:
     )
 
 
+def peptide_caution(log_cells: Floats) -> Floats:
+    """Return what to add to the log counts of scores that weigh structure. Any two peptides look like exposed coil."""
+    return np.interp(log_cells, np.log([2, 500]), (6, 0))
+
+
 def with_lengths(features: Floats, log_lengths: Floats) -> Floats:
     """Return the network's inputs for queries (..., features) and targets (n,)."""
     rows = np.broadcast_to(features, (len(log_lengths), features.shape[-1]))
@@ -54,7 +59,7 @@ class Gumbel(NamedTuple):
     intercept: Floats
     slope: Floats
 
-    def times(self, factor: float) -> "Gumbel":
+    def times(self, factor: float | Floats) -> "Gumbel":
         return Gumbel(self.intercept + np.log(factor), self.slope)
 
     def at(self, lengths: Integers) -> tuple[Floats, Floats]:

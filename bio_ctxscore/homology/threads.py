@@ -51,12 +51,12 @@ def thread_count(threads: int | None) -> int:
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool that drops its waiting tasks on an error or Ctrl-C."""
+    """A pool that drops its waiting tasks on an error or Ctrl-C, and leaves the running ones to finish alone."""
     pool = ThreadPoolExecutor(threads)
     try:
         yield pool
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def map_in_order(function: Callable[[Any], Result], items: Iterable[Any], threads: int | None) -> Iterator[Result]:

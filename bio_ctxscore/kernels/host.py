@@ -10,6 +10,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core.registry import CPUDispatcher
 
 from bio_ctxscore.errors import SettingError
 
@@ -73,11 +74,25 @@ def aligned(array: Any) -> Any:
     return copy
 
 
+class _Interruptible(CPUDispatcher):
+    """A Ctrl-C that is waiting when numba hands back several values comes out as the cause of a SystemError."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return CPUDispatcher.__call__(self, *arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, without the GIL, and keep the result on disk."""
     # Numba names cache files after the function and misses edits to whatever it imports.
     function.__qualname__ += f"_{_CACHE_KEY}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled.__class__ = _Interruptible
     with suppress(RuntimeError):  # If no folder is writable, compile in each process.
         compiled.enable_caching()
     return compiled
