@@ -97,5 +97,7 @@ def run(options: Namespace) -> None:
         raise SettingError("only one side can come from standard input")
     aligner, targets = ContextAligner(scorer=common.chosen_scorer(options), mode=options.mode), _targets(options)
     with common.open_output(options.output, options.target, options.query, options.scorer) as file:
-        texts = map_in_order(lambda pair: _aligned(aligner, *pair, options), _pairs(targets, options), options.threads)
+        texts = map_in_order(
+            lambda pair: _aligned(aligner, pair[0], pair[1], options), _pairs(targets, options), options.threads
+        )
         file.writelines(texts)
