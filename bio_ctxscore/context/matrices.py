@@ -1,6 +1,6 @@
 """Substitution matrices, the baseline provider."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from bio_ctxscore.errors import SettingError
 from bio_ctxscore.profiles import as_profile
 
 
-def matrix_names() -> list[str]:
+@cache
+def _names() -> set[str]:
     from Bio.Align import substitution_matrices
 
-    return list(substitution_matrices.load())
+    return set(substitution_matrices.load())
 
 
 class SubstitutionMatrix:
@@ -48,6 +49,13 @@ class SubstitutionMatrix:
         """Return (length, 20) substitution probabilities, which ignore the neighbours."""
         weights = BACKGROUND * np.exp2(self.bits_per_unit * self.scores[:20, :20].T)
         return as_profile(query).frequencies @ (weights / weights.sum(axis=1, keepdims=True))
+
+
+def is_matrix_name(name: str) -> bool:
+    return name.upper() in _names()
+
+
+named_matrix = cache(SubstitutionMatrix)
 
 
 def _shares(letter: str, alphabet: list[str]) -> Floats:

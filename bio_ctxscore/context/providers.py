@@ -10,7 +10,7 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats
 from bio_ctxscore.context.environment import StructureProvider
-from bio_ctxscore.context.matrices import SubstitutionMatrix, matrix_names
+from bio_ctxscore.context.matrices import SubstitutionMatrix, is_matrix_name, named_matrix
 from bio_ctxscore.context.mixture import CRF, ContextLibrary
 from bio_ctxscore.context.network import Network
 from bio_ctxscore.context.neural import NeuralProvider
@@ -113,8 +113,8 @@ def load_provider(provider: Any = "context") -> Provider:
     if isinstance(provider, str):
         if (name := _HEADS_OF_MODEL.get(provider.lower(), provider.lower())) in BUNDLED:
             return _bundled(name)
-        if provider.upper() in matrix_names():
-            return SubstitutionMatrix(provider)
+        if is_matrix_name(provider):
+            return named_matrix(provider)
         if (found := registered("providers", provider)) is not None:
             return found
     if not os.path.exists(provider):

@@ -103,7 +103,7 @@ class ContextAligner(PairwiseAligner):
     def _use(self, scorer: Scorer) -> None:
         self._set_gaps(scorer, self._chosen_gaps)
         self.__dict__.update(_prepared=PreparedSides(scorer), _delegates={})
-        matrix = scorer.provider.matrix if isinstance(scorer, MatrixScorer) else None
+        matrix = scorer.provider.matrix.copy() if isinstance(scorer, MatrixScorer) else None
         super().__setattr__("substitution_matrix", matrix)
 
     def _set_gaps(self, scorer: Scorer, chosen: dict[str, float]) -> None:

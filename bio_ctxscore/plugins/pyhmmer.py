@@ -161,8 +161,9 @@ def add_context_pseudocounts(
     profile, result = emissions_of(hmm), hmm.copy()
     if is_marked(hmm):
         return result
-    predicted = predict(load_provider(provider), profile)
+    predicted = predict(provider := load_provider(provider), profile)
     np.asarray(result.match_emissions)[1:] = (1 - admixture) * profile.frequencies + admixture * predicted
     del result.cutoffs.gathering, result.cutoffs.trusted, result.cutoffs.noise
     mark(result)
-    return calibrate(result, background or Background(Alphabet.amino()), seed)[0]
+    caution = admixture * _caution(provider, profile)
+    return calibrate(result, background or Background(Alphabet.amino()), seed, caution=caution)[0]

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from bio_ctxscore.context.matrices import SubstitutionMatrix
+from bio_ctxscore.context.matrices import SubstitutionMatrix, is_matrix_name
 from bio_ctxscore.context.neural import NeuralProvider
 from bio_ctxscore.context.providers import BUNDLED, load_provider, registered
 from bio_ctxscore.errors import SettingError
@@ -23,7 +23,7 @@ def load_scorer(scorer: Any = "context", **options: Any) -> Any:
         scorer = ThreadingScorer.read(scorer)
     elif isinstance(scorer, str) and scorer.lower() in ("threading", "threading-esm2"):
         scorer = bundled_threader(scorer.lower())
-    elif isinstance(scorer, str) and scorer not in BUNDLED:
+    elif isinstance(scorer, str) and scorer not in BUNDLED and not is_matrix_name(scorer):
         scorer = registered("scorers", scorer) or scorer
     if hasattr(scorer, "prepare_query") or isinstance(scorer, HMMScorer):
         if options:

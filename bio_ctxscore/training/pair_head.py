@@ -42,6 +42,7 @@ _DROPOUT = 0.1
 _LINEAR_RATES, _HIDDEN_RATES = (2e-3, 0.3), (6e-3, 0.03)  # Of learning, and of weight decay.
 _GAINS = 1.0, 1.4, 2.0, 2.8
 _MODES = "local", "global"
+_MOST_GLOBAL_ROUNDS = 8  # After that it learns the references by heart.
 
 
 class _Member(NamedTuple):
@@ -238,6 +239,8 @@ def fit_pair_heads(
     count, (learning_rate, decay) = sample[0].shape[1], _HIDDEN_RATES if width else _LINEAR_RATES
     shapes = [(count + 1, width), (width + 1, _LEARNED)] if width else [(count + 1, _LEARNED)]
 
+    rounds_of = {"local": rounds, "global": min(rounds, _MOST_GLOBAL_ROUNDS)}
+
     def head_of(state: State, mode: str) -> PairHead:
         network, own = Network([state[f"{mode}{k}"] for k in range(len(shapes))], 0, ()), state[mode]
         return PairHead(network, own[:_LEARNED], np.eye(_LEARNED), np.append(-1, _SIGNS), float(own[_LEARNED]))
@@ -257,7 +260,7 @@ def fit_pair_heads(
         layers, own, figure = _gradients(
             head, members, pairs, inputs, state[mode][-3:] if mode == "local" else None, rng
         )
-        rate = learning_rate * min((number + 1) / 20, 1 - number / (rounds * _STEPS_A_ROUND))
+        rate = learning_rate * min((number + 1) / 20, 1 - number / (rounds_of[mode] * _STEPS_A_ROUND))
         for k, gradient in enumerate(layers):
             head.network.layers[k] *= np.float32(1 - rate * decay)
             climb(head.network.layers[k], gradient, state[f"{mode}{k}_moments"], rate, number + 1, True)
@@ -266,7 +269,9 @@ def fit_pair_heads(
 
     def advance(state: State, number: int, rng: np.random.Generator) -> float:
         steps = range(number * _STEPS_A_ROUND, (number + 1) * _STEPS_A_ROUND)
-        return [float(np.mean([step(state, mode, k, rng) for k in steps])) for mode in _MODES][-1]
+        modes = [mode for mode in _MODES if number < rounds_of[mode]]
+        figures = {mode: float(np.mean([step(state, mode, k, rng) for k in steps])) for mode in modes}
+        return figures["local"]
 
     digest = hashlib.sha256(
         b"".join([*(each.tobytes() for each in sample), *(r.corners.tobytes() for r in references)])
