@@ -32,7 +32,7 @@ network() {
 }
 context() {
     train scorer work/network.npz "$data/scop/train_pairs.tsv" --proteins "$data"/scop/train{40,_extra}.fa \
-        --held-out "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(3000)')" --rounds 8 \
+        --held-out "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(3000)')" --rounds 30 \
         -o $providers/context.npz
 }
 esm2_8m() { vectors t6_8M 350000 1 esm2-8m; }

@@ -30,7 +30,7 @@ CENTRING_REACH = 60  # Residues to either side, about a domain in all.
 _LONGEST_STEPS = 175  # Keeps every dot product within 16 bits.
 _PROFILE_SCALE, _PROFILE_OFFSET = 7 / 16, 0.5  # Of each side, and in half-bits.
 _WHOLE, _LEANING = 110, 1.5  # Residues under which a protein counts as a fragment, and how far it then leans.
-_CAUTION = (150, 400), (0, 0.875)  # By length. The two sides' product is taken off, in half-bits.
+_CAUTION = (150, 400), (0, 1.0)  # By length. The two sides' product is taken off, in half-bits.
 _IS_UNKNOWN = PLAIN_CODE == UNKNOWN
 _RESIDUE_OF_CODE = (PLAIN_CODE[:, None] == np.arange(20)).astype(np.float32)
 _LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"

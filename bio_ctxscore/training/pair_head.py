@@ -38,6 +38,7 @@ _LEAST_PULL = 0.05
 _SEARCH_WEIGHT = 28.0  # Of telling relatives from the unrelated, beside the alignments' likelihood.
 _SAME_FOLD = 0.5  # What a pair from two superfamilies weighs as relatives.
 _HOPELESS = 0.03  # A probability of kinship under which relatives pull less and less.
+_LEAST_LINK = 0.1  # The weight of the score in that probability. Below 0, nothing would pull it back.
 _DROPOUT = 0.1
 _LINEAR_RATES, _HIDDEN_RATES = (2e-3, 0.3), (6e-3, 0.03)  # Of learning, and of weight decay.
 _GAINS = 1.0, 1.4, 2.0, 2.8
@@ -265,6 +266,7 @@ def fit_pair_heads(
             head.network.layers[k] *= np.float32(1 - rate * decay)
             climb(head.network.layers[k], gradient, state[f"{mode}{k}_moments"], rate, number + 1, True)
         adam_step(state[mode], own, *state[f"{mode}_moments"], 5 * rate, number + 1)
+        state[mode][-3] = max(state[mode][-3], _LEAST_LINK)
         return figure
 
     def advance(state: State, number: int, rng: np.random.Generator) -> float:
