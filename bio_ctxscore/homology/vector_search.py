@@ -44,7 +44,7 @@ class _Tuning(NamedTuple):
     chance_backwards: float  # A log count.
 
 
-_PLAIN = _Tuning(10_000, 1000, 0.0)
+_PLAIN = _Tuning(10_000, 1000, 1.0)
 # Its vectors hold more of the fold, and find much that no profile would pick.
 _WITH_LANGUAGE_MODEL = _Tuning(math.inf, 2000, -4.0)
 
