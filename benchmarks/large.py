@@ -92,18 +92,19 @@ def recall():
 
 
 def remote_recall():
-    """Remote homologues are where a prefilter could lose most: 300 of test20 against all the SCOP domains."""
-    domains = [domain for part in ("train", "validation", "test") for domain in records(f"scop/{part}40.fa")]
-    plain, queries = write_fasta(WORK / "scop.fa", domains), sample(records("scop/test20.fa"), 300)
-    run(*CTXSCORE, "index", plain, "-o", indexed := WORK / "scop.db")
-    heading("targets", "hits at E <= 0.001", "kept by the prefilters", "hits at E <= 1", "kept")
-    ours(queries, indexed, "--no-prefilter")
-    everything = tabular_hits(HITS)
-    for place in indexed, plain:
-        ours(queries, place)
-        kept = {hit[:2] for hit in tabular_hits(HITS)}
-        found = ([hit[:2] in kept for hit in everything if hit[2] <= limit] for limit in (0.001, 1))
-        row(place.name, *(figure for each in found for figure in (len(each), sum(each) / len(each))))
+    """Remote homologues are where a prefilter could lose most: 300 of test20 against it, and against all of SCOP."""
+    queries = sample(records("scop/test20.fa"), 300)
+    heading("targets", "count", "hits at E <= 0.001", "kept by the prefilters", "hits at E <= 1", "kept")
+    for parts in ["test20"], ["train40", "validation40", "test40"]:
+        plain = write_fasta(WORK / "scop.fa", domains := [r for part in parts for r in records(f"scop/{part}.fa")])
+        run(*CTXSCORE, "index", plain, "-o", indexed := WORK / "scop.db")
+        ours(queries, indexed, "--no-prefilter")
+        everything = tabular_hits(HITS)
+        for place in indexed, plain:
+            ours(queries, place)
+            kept = {hit[:2] for hit in tabular_hits(HITS)}
+            found = ([hit[:2] in kept for hit in everything if hit[2] <= limit] for limit in (0.001, 1))
+            row(place.name, len(domains), *(figure for each in found for figure in (len(each), sum(each) / len(each))))
 
 
 if __name__ == "__main__":

@@ -161,7 +161,7 @@ def test_damage_anywhere_is_an_error_or_harmless(tmp_path, rng, targets):
 @pytest.mark.parametrize(("scorer", "indexed"), [("context", False), ("context", True), ("crf", False)])
 def test_prefilters_only_select(tmp_path, rng, monkeypatch, prepared, scorer, indexed):
     monkeypatch.setattr("bio_ctxscore.homology.sequence_search.UNGAPPED_PASSES", 60)
-    monkeypatch.setattr(vector_search, "_PLAIN", vector_search._PLAIN._replace(rough_passes=60, exact_passes=10))
+    monkeypatch.setattr(vector_search, "_PLAIN", vector_search._PLAIN._replace(rough_passes=60, exact_passes=(10, 10)))
     targets = [mutated(rng, QUERY.letters, share) for share in np.linspace(0, 0.7, 20)]
     targets += [random_protein(rng, length) for length in rng.integers(1, 200, 500)]
     if indexed:

@@ -21,7 +21,7 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--format", choices=("tabular", "text", "table", "hhr"), default="tabular", help="table and hhr are for HMM-HMM"
     )
-    parser.add_argument("--prefilter", action=BooleanOptionalAction, help="default: on for over 5,000 targets")
+    parser.add_argument("--prefilter", action=BooleanOptionalAction, help="default: on for large databases")
     common.add_output(parser)
     common.add_types(parser, "query", "target")
     common.add_scoring(parser)

@@ -33,6 +33,7 @@ class Comparison(ABC):
     shard_residues: int
     cells_a_second: float  # A rough figure that sizes the threads' tasks.
     prepares_targets = True  # Whether a shard takes more work than reading it.
+    most_unfiltered = 5000  # Targets, by default.
 
     @property
     def provider(self) -> Any:
@@ -66,6 +67,10 @@ class Comparison(ABC):
 
     @abstractmethod
     def compare(self, prepared: Any, shard: Any, limits: Limits, /) -> list[Hit]: ...
+
+    @classmethod
+    def is_prefiltered(cls, count: int, choice: bool | None) -> bool:
+        return count > cls.most_unfiltered if choice is None else choice
 
     def close(self) -> None:  # noqa: B027  Most hold nothing.
         """Stop any work in progress, and free what was kept for the search."""

@@ -24,7 +24,6 @@ from bio_ctxscore.homology.sources import records_of
 from bio_ctxscore.homology.vector_search import VectorComparison
 from bio_ctxscore.scoring.hmm_pair import hmm_scorer
 
-_FEWEST_PREFILTERED = 5000
 _PROBE_TOLERANCE = 0.03  # Of the probe's spread. Machines round differently.
 
 
@@ -64,10 +63,6 @@ def _records(reader: DatabaseReader) -> Iterator[Any]:
     for number in range(len(reader)):
         shard = PreparedShard(reader[number])
         yield from map(shard.record, range(len(shard.lengths)))
-
-
-def is_prefiltered(count: int, choice: bool | None) -> bool:
-    return count > _FEWEST_PREFILTERED if choice is None else choice
 
 
 @contextmanager
@@ -112,7 +107,7 @@ class Database:
             prefix = database_prefix(targets) if isinstance(targets, str | os.PathLike) else None
             entries = list_entries(prefix) if prefix else []
             with _temporary_file() as file:
-                if prefix and entries and is_prefiltered(len(entries), prefilter):
+                if prefix and entries and HHsuiteComparison.is_prefiltered(len(entries), prefilter):
                     comparison = HHsuiteComparison(hmm_scorer(scorer), os.path.abspath(prefix))
                     write_shards(DatabaseWriter(file), sketches(prefix, entries), comparison, {}, threads, None)
                 else:

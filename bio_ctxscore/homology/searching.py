@@ -12,7 +12,7 @@ from typing import Any
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.homology.comparisons import Limits
-from bio_ctxscore.homology.database import Database, is_prefiltered
+from bio_ctxscore.homology.database import Database
 from bio_ctxscore.homology.hits import Hit, Hits
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.homology.sources import kind_of, records_of
@@ -140,7 +140,7 @@ def search(
     A `str` is a path, so put sequences in a list. An E-value is the pair's P-value times `database_size`,
     by default the number of targets. With `iterations`, hits up to `inclusion_evalue` join the query's
     alignment for the next round, until a round includes nothing new. `threads` defaults to every core.
-    `prefilter` passes over targets that look unrelated, by default in databases of more than 5,000.
+    `prefilter` passes over targets that look unrelated, by default among over 600 sequences or 5,000 models.
     An `executor` searches the shards in other processes, with the same results.
     """
     limits = {"evalue": evalue, "inclusion_evalue": inclusion_evalue, "iterations": iterations}
@@ -155,7 +155,7 @@ def search(
     records = records_of(queries, "query", query_type)
     opening = list(islice(records, 1))  # A bad query file fails at once.
     database = Database.of(targets, target_type, scorer, prefilter, threads, executor)
-    prefilter = is_prefiltered(database.count, prefilter)
+    prefilter = database.comparison.is_prefiltered(database.count, prefilter)
     records = (_as_query(record, scorer) for record in chain(opening, records))
     size = database_size or database.count
     settings = size, evalue, inclusion_evalue, iterations, max_hits, threads, prefilter, executor

@@ -33,6 +33,7 @@ from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets
 from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
 
 ROUGH_GAIN = 1.15  # The leading components give less of a homologue's score than all do.
+_SMALL_AND_LARGE = 10_000, 50_000  # Targets.
 _BEYOND_DOUBT = -30.0  # A one-sided log count that needs no second opinion.
 
 
@@ -40,13 +41,13 @@ class _Tuning(NamedTuple):
     """Passes count the chance hits that get through to a step, out of a whole database."""
 
     rough_passes: float
-    exact_passes: float
+    exact_passes: tuple[float, float]  # In a small database and in a large one.
     chance_backwards: float  # A log count.
 
 
-_PLAIN = _Tuning(10_000, 1000, 1.0)
+_PLAIN = _Tuning(10_000, (300, 1000), 1.0)
 # Its vectors hold more of the fold, and find much that no profile would pick.
-_WITH_LANGUAGE_MODEL = _Tuning(math.inf, 2000, -4.0)
+_WITH_LANGUAGE_MODEL = _Tuning(math.inf, (2000, 2000), -4.0)
 
 
 class PreparedVectors(NamedTuple):
@@ -101,6 +102,7 @@ class VectorComparison(Comparison):
     """`stores` says whether the database holds this scorer's vectors. If not, targets are prepared as needed."""
 
     cells_a_second = 4e9
+    most_unfiltered = 600
 
     def __init__(self, scorer: TwoSidedScorer, stores: bool = False) -> None:
         self.scorer, self.stores, self.one_sided = scorer, stores, SequenceComparison(scorer.one_sided)
@@ -159,7 +161,8 @@ class VectorComparison(Comparison):
 
     def _promising(self, prepared: PreparedVectors, shard: VectorShard, scanned: Scanned, limits: Limits) -> Integers:
         """Return the places of the members to score two-sided."""
-        rough, exact = (passing_log_count(n, limits) for n in (self.tuning.rough_passes, self.tuning.exact_passes))
+        passes = self.tuning.rough_passes, np.interp(limits.prefiltered, _SMALL_AND_LARGE, self.tuning.exact_passes)
+        rough, exact = (passing_log_count(float(count), limits) for count in passes)
         passed = scanned.log_counts <= exact
         if self.stores and len(tried := np.flatnonzero(~passed & (scanned.log_counts <= rough))):
             targets, summaries = self._vectors(shard, scanned.members[tried], limits.threads)
