@@ -7,10 +7,7 @@ rough pass over an index's vectors, are scored two-sided. Only they need to be p
 import math
 import threading
 from collections.abc import Sequence
-from concurrent.futures import CancelledError
-from functools import cached_property
-from tempfile import TemporaryFile
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,10 +24,11 @@ from bio_ctxscore.homology.sequence_search import (
     scan_one_sided,
 )
 from bio_ctxscore.homology.shards import sequence_arrays
+from bio_ctxscore.homology.shelf import Shelf
 from bio_ctxscore.homology.together import better_hits, one_sided_bonus, with_bonus
-from bio_ctxscore.homology.vector_statistics import SUMMARY, Described, PairStatistics, backwards_loss
+from bio_ctxscore.homology.vector_statistics import Described, PairStatistics, backwards_loss
 from bio_ctxscore.homology.vectors import NEARLY_ALL, VectorQuery, VectorTargets
-from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
+from bio_ctxscore.scoring.two_sided import TwoSidedScorer
 
 ROUGH_GAIN = 1.15  # The leading components give less of a homologue's score than all do.
 _SMALL_AND_LARGE = 10_000, 50_000  # Targets.
@@ -62,42 +60,6 @@ class VectorShard(SequenceShard):
     whole: tuple[VectorTargets, Floats] | None = None
 
 
-class _Shelf:
-    """Targets' vectors that a search has prepared, in a temporary file."""
-
-    def __init__(self) -> None:
-        self.places, self.lock, self.is_closed = dict[int, int](), threading.Lock(), False
-        self._file_lock = threading.Lock()
-
-    @cached_property
-    def file(self) -> IO[bytes]:
-        return TemporaryFile()
-
-    def put(self, index: int, steps: Integers, summary: Floats) -> None:
-        with self._file_lock:
-            if self.is_closed:
-                raise CancelledError
-            place = self.file.seek(0, 2)
-            self.file.write(summary.tobytes() + steps.tobytes())
-            self.places[index] = place
-
-    def get(self, indices: Integers, lengths: Integers) -> tuple[VectorTargets, Floats]:
-        offsets = np.append(0, np.cumsum(lengths))
-        vectors, summaries = np.empty((offsets[-1], WIDTH), np.int8), np.empty((len(indices), SUMMARY), np.float32)
-        with self._file_lock:
-            for k, index in enumerate(indices.tolist()):
-                self.file.seek(self.places[index])
-                for part in summaries[k], vectors[offsets[k] : offsets[k + 1]]:
-                    self.file.readinto(part)  # type: ignore[attr-defined]
-        return VectorTargets(vectors, offsets), summaries
-
-    def close(self) -> None:
-        with self._file_lock:
-            self.is_closed = True
-            if "file" in vars(self):
-                self.file.close()
-
-
 class VectorComparison(Comparison):
     """`stores` says whether the database holds this scorer's vectors. If not, targets are prepared as needed."""
 
@@ -108,7 +70,8 @@ class VectorComparison(Comparison):
         self.scorer, self.stores, self.one_sided = scorer, stores, SequenceComparison(scorer.one_sided)
         self.prepares_targets, self.tuning = stores, _WITH_LANGUAGE_MODEL if self.encoder else _PLAIN
         self.shard_residues = 1 << 17 if stores and self.encoder else SequenceComparison.shard_residues
-        self.statistics, self._shelf = PairStatistics.from_arrays(scorer.null_model), _Shelf()
+        self.statistics, self._shelf = PairStatistics.from_arrays(scorer.null_model), Shelf()
+        self._preparing = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.scorer, self.stores)
@@ -132,24 +95,24 @@ class VectorComparison(Comparison):
         if shard.whole is None:
             wanted = np.arange(len(shard.lengths)) if len(members) > NEARLY_ALL * len(shard.lengths) else members
             self._shelve(shard, wanted, threads)
-            found = self._shelf.get(shard.first + wanted, shard.lengths[wanted])
+            targets, summaries = self._shelf.get(shard.first + wanted)
             if wanted is members:
-                return found
-            shard.whole = found
+                return targets, summaries
+            shard.whole = VectorTargets.of(targets.parts()), summaries
         return shard.whole[0].only(members), shard.whole[1][members]
 
     def _shelve(self, shard: VectorShard, members: Integers, threads: int) -> None:
         def put(records: list[Any]) -> list[Any]:
             for record, described in zip(records, self._described(records), strict=True):
-                self._shelf.put(record.id, *described)
+                self._shelf.put(record.id, described)
             return records
 
         def missing() -> list[Any]:
-            absent = (k for k in members.tolist() if shard.first + k not in self._shelf.places)
+            absent = (k for k in members.tolist() if shard.first + k not in self._shelf.slots)
             return [shard.record(k)._replace(id=shard.first + k) for k in absent]
 
         if missing():
-            with self._shelf.lock:  # One task at a time, on all threads, so that no target is prepared twice.
+            with self._preparing:  # One task at a time, on all threads, so that no target is prepared twice.
                 self.prepared_in_steps(put, missing(), threads)
 
     def prepare(self, query: Any, round_number: int, limits: Limits) -> PreparedVectors:

@@ -48,6 +48,10 @@ class VectorTargets:
         some.members = self.members[chosen]
         return some
 
+    def parts(self) -> list[Integers]:
+        """Return each member's vectors."""
+        return [self.vectors[self.offsets[k] : self.offsets[k + 1]] for k in self.members]
+
     def scan(self, steps: Integers, costs: list[int], width: int) -> Floats:
         if len(self.members) <= NEARLY_ALL * (len(self.offsets) - 1):
             return VectorLanes.pack(self.vectors, self.offsets, self.members, width).scan(steps, *costs)
@@ -89,8 +93,6 @@ class VectorQuery:
 
     def backwards_scores(self, targets: VectorTargets, chosen: Integers, paths: list[Integers]) -> Floats:
         """Score each path's stretch of its target backwards, which keeps composition and repeats but not kinship."""
-        starts = targets.offsets[targets.members[chosen]].tolist()
-        parts = [
-            targets.vectors[at + path[0, 0] : at + path[-1, 0]][::-1] for at, path in zip(starts, paths, strict=True)
-        ]
+        whole = zip(targets.only(chosen).parts(), paths, strict=True)
+        parts = [vectors[path[0, 0] : path[-1, 0]][::-1] for vectors, path in whole]
         return self.scores(VectorTargets.of(parts)) if parts else np.zeros(0)
