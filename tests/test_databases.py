@@ -11,7 +11,7 @@ import pytest
 from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, STRUCTURES, fasta, mutated, random_protein
 
 from bio_ctxscore import InputError, ProfileHMM, SettingError, Template, index, search
-from bio_ctxscore.formats.database import DatabaseReader, resumable_writer
+from bio_ctxscore.formats.database import DatabaseReader, checked_parts, resumable_writer
 from bio_ctxscore.homology import vector_search
 from bio_ctxscore.homology.sequence_search import SequenceComparison
 from bio_ctxscore.homology.vector_search import VectorComparison
@@ -156,6 +156,21 @@ def test_damage_anywhere_is_an_error_or_harmless(tmp_path, rng, targets):
         except InputError:
             errors += 1
     assert errors > 12
+
+
+def test_only_the_vectors_that_a_search_needs_are_checked(tmp_path):
+    index([QUERY, GLOBINS[0]], path := tmp_path / "db")
+    with open(path, "r+b") as file:
+        reader = DatabaseReader(file, "db")
+        file.seek(reader.contents[0]["vectors"][2] + 100)
+        file.write(b"damage")
+        file.flush()
+        shard = reader[0]
+        assert len(checked_parts(shard, "vectors", shard["offsets"], np.array([1]))) == shard["offsets"][-1]
+        with pytest.raises(InputError, match="damaged"):
+            checked_parts(shard, "vectors", shard["offsets"], np.array([1, 0]))
+    with pytest.raises(InputError, match="damaged"):
+        list(search(PROTEINS[-1], path))
 
 
 @pytest.mark.parametrize(("scorer", "indexed"), [("context", False), ("context", True), ("crf", False)])

@@ -46,9 +46,11 @@ def add_byte_products(_: Any, sums: Any, first: Any, second: Any) -> Any:
 
     This sum wraps around.
     """
-    return sums(sums, first, second), lambda _, builder, __, args: builder.add(
-        args[0], _pairs_of_products(builder, *args[1:])
-    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.add(args[0], _pairs_of_products(builder, args[1], args[2]))
+
+    return sums(sums, first, second), emit
 
 
 def _add_fours_of_products(builder: Any, sums: Any, *words: Any) -> Any:
@@ -97,6 +99,8 @@ def add_products(_: Any, sums: Any, value: Any, weights: Any, offset: Any) -> An
 @intrinsic
 def as_floats(_: Any, value: Any) -> Any:
     floats = Vector(types.float32, value.lanes)
-    return floats(
-        value
-    ), lambda _, builder, __, args: args[0] if value.is_float else builder.sitofp(args[0], floats.llvm)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return args[0] if value.is_float else builder.sitofp(args[0], floats.llvm)
+
+    return floats(value), emit
