@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from bio_ctxscore import __version__
@@ -60,6 +61,8 @@ def program() -> NoReturn:
     gc.set_threshold(200_000)
     status = main()
     if status > 128:  # All is tidied away, but a thread may be deep in a kernel.
+        with suppress(OSError):
+            sys.stdout.flush()
         os._exit(status)
     gc.freeze()
     sys.exit(status)
