@@ -5,6 +5,7 @@ from typing import Any
 from bio_ctxscore.kernels.host import inline
 from bio_ctxscore.kernels.vector import exponent, floor, mantissa, maximum, minimum, multiply_add, two_to_the
 
+LOG2_E = 1.4426950408889634
 _LN2 = 0.6931471805599453
 _SMALLEST_POWER = -60.0  # Keeps products of results clear of slow subnormal numbers.
 

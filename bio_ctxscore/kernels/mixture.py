@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.kernels.elementary import exp2
+from bio_ctxscore.kernels.elementary import LOG2_E, exp2
 from bio_ctxscore.kernels.host import kernel
 from bio_ctxscore.kernels.vector import lanes, largest, load, load8, maximum, multiply_add, splat, store
 
@@ -16,7 +16,6 @@ STATE_BLOCK = 64
 EMISSION_WIDTH = 24  # 20 probabilities, a one that sums the weights, and padding.
 POSITION_BLOCK = 4
 _CACHED_STATES = 256  # Their part of the table fits in a core's second-level cache.
-_LOG2_E = 1.4426950408889634
 
 
 @kernel
@@ -48,7 +47,7 @@ def exponentiate(logits: Any, floors: Any) -> None:
             peaks = maximum(peaks, load(logits, at))
         peak = floors[p] = largest(peaks)
         for at in range(start, start + states, lanes(logits)):
-            store(logits, at, exp2((load(logits, at) - peak) * _LOG2_E))
+            store(logits, at, exp2((load(logits, at) - peak) * LOG2_E))
 
 
 @kernel
@@ -83,7 +82,7 @@ def mix_windows(table: Any, bias: Any, emissions: Any, windows: Any, mixed: Any)
             exponentiate(weights, floors[p : p + POSITION_BLOCK])
             mix(weights, emissions[first:], part)
             for k in range(POSITION_BLOCK):
-                kept = exp2(splat(load8(part, 0), (earlier[k] - floors[p + k]) * _LOG2_E))
+                kept = exp2(splat(load8(part, 0), (earlier[k] - floors[p + k]) * LOG2_E))
                 for at in range(k * EMISSION_WIDTH, (k + 1) * EMISSION_WIDTH, 8):
                     where = p * EMISSION_WIDTH + at
                     store(mixed, where, multiply_add(load8(mixed, where), kept, load8(part, at)))

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.kernels.elementary import exp2
+from bio_ctxscore.kernels.elementary import LOG2_E, exp2
 from bio_ctxscore.kernels.host import aligned, inline, kernel
 from bio_ctxscore.kernels.products import PANEL, add_products, as_floats, empty_sums
 from bio_ctxscore.kernels.vector import as_bytes, lanes, largest, load, maximum, multiply_add, splat, store
 
 _LARGEST_BYTE = 127
 _ROWS = 4  # At a time.
-_LOG2_E = 1.4426950408889634
 
 
 def lay_out(layer: Any, taps: int, inputs: int | None = None, in_bytes: bool = False) -> tuple[Any, Any]:
@@ -145,7 +144,7 @@ def softmax_groups(logits: Any, edges: Any) -> Any:
             for i in range(len(given)):
                 own[i] = given[i] - peak
     for at in range(0, result.size, lanes(room)):
-        store(room, at, exp2(load(room, at) * _LOG2_E))
+        store(room, at, exp2(load(room, at) * LOG2_E))
     for row in range(count):
         for k in range(len(edges) - 1):
             own, total = result[row, edges[k] : edges[k + 1]], np.float32(0)

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.kernels.elementary import exp2
+from bio_ctxscore.kernels.elementary import LOG2_E, exp2
 from bio_ctxscore.kernels.host import VECTOR_BYTES, inline, kernel
 from bio_ctxscore.kernels.vector import if_greater, load, maximum, minimum, multiply_add, splat, store
 
 _LANES = VECTOR_BYTES // 4
 _BLOCK = 4 * _LANES  # Positions that attend at once.
-_LOG2_E = 1.4426950408889634
 
 
 @inline
@@ -47,7 +46,7 @@ def attend(projected: Any, lengths: Any, attended: Any) -> None:
     """
     heads, size = projected.shape[3:]
     queries, mixed = np.zeros((size, _BLOCK), np.float32), np.empty((size, _BLOCK), np.float32)
-    scale, totals = np.float32(_LOG2_E / np.sqrt(size)), np.empty(_BLOCK, np.float32)
+    scale, totals = np.float32(LOG2_E / np.sqrt(size)), np.empty(_BLOCK, np.float32)
     for k, length in enumerate(lengths):
         keys, values = np.zeros((length + length % 2, size), np.float32), np.empty((size, length), np.float32)
         weights = np.empty((len(keys), _BLOCK), np.float32)

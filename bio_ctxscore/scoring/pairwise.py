@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import Floats, Integers
+from bio_ctxscore.alphabet import Floats, Integers, offsets_of
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.kernels import batch, pair
 from bio_ctxscore.kernels.host import aligned
@@ -83,7 +83,7 @@ class Targets(NamedTuple):
 
         rows, weights = joined([target.rows for target in targets]), joined([target.weights for target in targets])
         gap_rows = joined([target.side.gaps for target in targets], np.float32)
-        return cls(rows, weights, gap_rows, np.cumsum([0, *(target.length for target in targets)]))
+        return cls(rows, weights, gap_rows, offsets_of(target.side.letters for target in targets))
 
 
 class Query:

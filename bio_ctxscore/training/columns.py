@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import FROM_NCBI, GAP, Codes, Floats, Integers, decode, encode
+from bio_ctxscore.alphabet import FROM_NCBI, GAP, Codes, Floats, Integers, decode, encode, offsets_of
 from bio_ctxscore.context.mixture import COUNTS_OF_CODE, OUTSIDE, WINDOW_CODE, StateMixture
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.arrays import Archive
@@ -47,7 +47,7 @@ def _joined(profiles: list[Profile]) -> tuple[Codes, Floats, Floats, Integers]:
     codes, frequencies, neff = (
         np.concatenate([getattr(profile, name) for profile in profiles]) for name in ("codes", "frequencies", "neff")
     )
-    return codes, frequencies, neff, np.cumsum([0, *map(len, profiles)])
+    return codes, frequencies, neff, offsets_of(profiles)
 
 
 def read_training_profiles(path: PathLike) -> Iterator[Profile]:
