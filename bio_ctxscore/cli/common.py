@@ -81,31 +81,33 @@ def chosen_scorer(options: Namespace) -> Any:
 
 
 def refuse_overwriting(output: Any, *inputs: Any) -> None:
-    for path in inputs:
-        if output and path and os.path.isfile(output) and os.path.exists(path) and os.path.samefile(output, path):
-            raise SettingError(f"{output}: this is an input too; write to another file")
+    """Fail before the work rather than after it."""
+    from bio_ctxscore.formats import files
+
+    files.refuse_overwriting(output, inputs)
 
 
 @contextmanager
 def open_output(path: Any, *inputs: Any, mode: str = "w") -> Iterator[IO[Any]]:
-    from bio_ctxscore.formats.files import write_atomically
+    from bio_ctxscore.formats.files import naming_full_disk, write_atomically
 
     if path not in (None, "-"):
-        refuse_overwriting(path, *inputs)
-        with write_atomically(path, mode) as file:
+        with write_atomically(path, mode, inputs) as file:
             yield file
-    elif "b" in mode:
-        yield sys.stdout.buffer
-    else:
-        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        yield sys.stdout
+        return
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    with naming_full_disk("standard output"):
+        yield sys.stdout.buffer if "b" in mode else sys.stdout
+        sys.stdout.flush()
 
 
 class Folder:
-    """Gives each entry a file of its own, whatever its id holds and however often that recurs."""
+    """Gives each entry a file of its own, whatever its id holds and however often that recurs, but never an input."""
 
-    def __init__(self, path: str) -> None:
-        self.path, self.counts = Path(path), dict[str, int]()
+    def __init__(self, path: str, *inputs: Any) -> None:
+        from bio_ctxscore.formats.files import InputGuard
+
+        self.path, self.counts, self.guard = Path(path), dict[str, int](), InputGuard(inputs)
         self.path.mkdir(parents=True, exist_ok=True)
 
     def file_for(self, name: str, suffix: str) -> Path:
@@ -114,7 +116,8 @@ class Folder:
             self.counts[base.lower()] += 1
             stem = f"{base}_{self.counts[base.lower()]}"
         self.counts[stem.lower()] = 1
-        return self.path / f"{stem}{suffix}"
+        self.guard.check(path := self.path / f"{stem}{suffix}")
+        return path
 
 
 def names_folder(path: str | None) -> bool:
