@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bio_ctxscore.errors import InputError
-from bio_ctxscore.formats.records import MSA, SequenceRecord, clean_letters
+from bio_ctxscore.formats.records import MSA, SequenceRecord, clean_chains, clean_letters
 
 
 def is_instance(value: Any, module: str, *names: str) -> bool:
@@ -63,30 +63,54 @@ def as_sequence(value: Any, default_id: str = "sequence") -> SequenceRecord | No
     return SequenceRecord(name, fields[1], clean_letters(fields[2], f"'{name}'"))
 
 
+def as_chains(value: Any, default_id: str) -> list[SequenceRecord] | None:
+    """As `as_sequence`, but chains joined by ':' are a record each."""
+    fields = _fields(value)
+    if fields is None:
+        return None
+    name = "_".join(fields[0].split()) or default_id
+    return clean_chains(name, fields[1], fields[2], f"'{name}'") or [SequenceRecord(name, fields[1], "")]
+
+
 def _header(value: Any, number: int) -> str:
     name, description, _ = _fields(value) or ("", "", "")
     return f"{name or f'row_{number}'} {description}".strip()
+
+
+def _family(value: Any) -> tuple[Any, Any, Any]:
+    """Return the name, accession and reference line that a host's alignment holds. Each may be missing."""
+    if is_instance(value, "pyhmmer.easel", "MSA"):
+        return value.name, value.accession, value.reference
+    if is_instance(value, "skbio.alignment", "TabularMSA"):
+        reference = value.positional_metadata.get("RF", ()) if value.has_positional_metadata() else ()
+        metadata = value.metadata if value.has_metadata() else {}
+        return metadata.get("ID"), metadata.get("AC"), "".join(map(str, reference))
+    # Biopython's two classes, which have these attributes only if a reader set them.
+    own, columns = getattr(value, "annotations", {}), getattr(value, "column_annotations", {})
+    reference = columns.get("reference coordinate annotation") or columns.get("reference_annotation")
+    return own.get("identifier"), own.get("accession"), reference or columns.get("state", "").replace("I", ".")
 
 
 def as_alignment(value: Any, default_id: str = "alignment") -> MSA | None:
     """Return our form of an alignment, or None if `value` is not one. `value` is left as it is."""
     if isinstance(value, MSA):
         return value
-    name = ""
     if is_instance(value, "Bio.Align", "Alignment"):
         members, rows = value.sequences, list(value)
     elif is_instance(value, "Bio.Align", "MultipleSeqAlignment") or is_instance(value, "skbio.alignment", "TabularMSA"):
         members = list(value)
         rows = [(_fields(member) or ("", "", ""))[2] for member in members]
     elif is_instance(value, "pyhmmer.easel", "MSA"):
-        name, text = _text(value.name), _as_text_mode(value)
+        text = _as_text_mode(value)
         members = [SequenceRecord(_text(row_name), "", "") for row_name in text.names]
         rows = list(text.alignment)
     else:
         return None
-    headers = [_header(member, number) for number, member in enumerate(members, 1)]
-    msa = MSA.from_rows(headers, rows, f"'{name or default_id}'")
-    return replace(msa, id="_".join(name.split()) or (default_id if msa.id == "row_1" else msa.id))
+    name, accession, reference = map(_text, _family(value))
+    headers, place = [_header(member, number) for number, member in enumerate(members, 1)], f"'{name or default_id}'"
+    msa = MSA.from_rows(headers, rows, place, reference=reference)
+    msa.refuse_nucleotides(place)
+    return replace(msa, id="_".join(name.split()) or (default_id if msa.id == "row_1" else msa.id), accession=accession)
 
 
 def as_record(value: Any, default_id: str = "sequence") -> SequenceRecord | MSA:

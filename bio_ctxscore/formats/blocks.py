@@ -1,14 +1,18 @@
-"""Stockholm and Clustal: alignments written as blocks of 'name residues' lines."""
+"""What Stockholm and Clustal share: alignments written as blocks of 'name residues' lines.
 
+Biopython and Easel refuse or fuse rows of one name, which search tools write all the time.
+"""
+
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 
 from bio_ctxscore.errors import InputError
-from bio_ctxscore.formats.records import MSA
+from bio_ctxscore.formats.a3m import row_header, separate_annotations
+from bio_ctxscore.formats.records import MSA, renamed, split_header
 
 
-class _Rows:
+class Rows:
     """Pieces of rows. A name that recurs within a block is another row."""
 
     def __init__(self, place: str) -> None:
@@ -25,36 +29,31 @@ class _Rows:
         self.pieces[words[0], self.seen[words[0]]].append("".join(words[1:]))
         self.seen[words[0]] += 1
 
-    def alignment(self) -> MSA:
-        rows = ["".join(pieces) for pieces in self.pieces.values()]
-        return MSA.from_rows([name for name, _ in self.pieces], rows, self.place)
+    def end_block(self) -> None:
+        self.seen.clear()
+
+    def alignment(self, descriptions: Mapping[str, str], reference: str = "") -> MSA:
+        named = (
+            (f"{name} {descriptions.get(name, '')}".rstrip(), "".join(own)) for (name, _), own in self.pieces.items()
+        )
+        headers, rows, annotations = separate_annotations(named, self.place)
+        return MSA.from_rows(headers, rows, self.place, annotations, reference)
 
 
-def parse_stockholm(lines: Iterable[str], place: str) -> Iterator[MSA]:
-    """Yield each alignment. One without an ID line has an empty id."""
-    rows, features = _Rows(place), dict[str, str]()
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if not line:
-            rows.seen.clear()
-        elif line == "//":
-            yield replace(
-                rows.alignment(), id="_".join(features.get("ID", "").split()), description=features.get("DE", "")
-            )
-            rows, features = _Rows(place), {}
-        elif line.startswith("#=GF") and len(words := line.split(None, 2)) == 3:
-            features.setdefault(words[1], words[2])
-        elif not line.lstrip("\ufeff").startswith("#"):
-            rows.add(line, number)
-    if rows.pieces or features:
-        raise InputError(f"{place}: the last alignment has no closing '//'; is the file cut short?")
+def easel_name(name: str) -> str:
+    """Return a name that HMMER's programs take for neither a comment nor the end of an entry."""
+    return renamed(name, re.sub("^(#|//)", "_", name), "HMMER would not read it as a name")
 
 
-def parse_clustal(lines: Iterable[str], place: str) -> MSA:
-    """Parse the lines after the title."""
-    rows = _Rows(place)
-    for number, line in enumerate(lines, 2):
-        if line.strip(" \t\n*:."):
-            rows.add(line, number)
-        else:
-            rows.seen.clear()
-    return rows.alignment()
+def row_names(headers: Iterable[str]) -> list[str]:
+    """Return a distinct name for each row."""
+    wanted = [easel_name(split_header(row_header(header))[0] or f"row_{k}") for k, header in enumerate(headers, 1)]
+    taken, counts, names = set(wanted), Counter[str](), []
+    for name in wanted:
+        counts[name] += 1
+        if counts[name] > 1:
+            while (other := f"{name}_{counts[name]}") in taken:
+                counts[name] += 1
+            taken.add(name := renamed(name, other, "the format needs distinct names"))
+        names.append(name)
+    return names

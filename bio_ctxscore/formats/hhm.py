@@ -1,15 +1,13 @@
 """HH-suite's .hhm models."""
 
 import re
-from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND, Floats
 from bio_ctxscore.errors import InputError
-from bio_ctxscore.formats.a3m import a3m_rows, split_annotations
-from bio_ctxscore.formats.files import PathLike, open_text
+from bio_ctxscore.formats.a3m import a3m_rows, row_header, split_annotations
 from bio_ctxscore.formats.records import MSA, check_length, split_header
 
 _ROWS_KEPT = 10
@@ -40,13 +38,17 @@ def parse_hhm(text: str, place: str) -> HhmRecord:
     fields = dict(re.findall(r"^([A-Z]+)[ \t]+(.*)", head, re.MULTILINE))
     name, description = split_header(fields.get("NAME", ""))
     if not text.lstrip().startswith("HH"):
-        raise InputError(f"{place}: expected a model that starts with 'HHsearch'")
+        raise InputError(f"{place}: expected a model that starts with 'HHsearch' or 'HMMER'; is it the right file?")
+    if newer := re.match(r"\s*HHsearch +[2-9]\S*", text):
+        raise InputError(f"{place}: {newer[0].strip()} is a newer format than we read; give the alignment instead")
     try:
         length = int(fields["LENG"].split()[0])
         check_length(length, place)
         *words, end = body.replace("*", "inf").split()[30:]
         columns = np.array(words[10:], object).reshape(length, 33)
-        letters, emissions = "".join(columns[:, 0]).replace("inf", "X").upper(), columns[:, 2:22].astype(float)
+        emissions = columns[:, 2:22].astype(float)
+        likeliest = np.array(list(AMINO_ACIDS))[emissions.argmin(axis=1)]  # For where the master has a gap.
+        letters = "".join(np.where(columns[:, 0] == "-", likeliest, columns[:, 0])).replace("inf", "X").upper()
         moves = np.vstack([words[:10], columns[:, 23:]]).astype(float) / 1000
         neff = float(fields.get("NEFF", 1))
         valid = end == "//" and len(letters) == length and letters.isascii() and letters.isalpha() and neff < 100
@@ -73,23 +75,15 @@ def parse_hhm(text: str, place: str) -> HhmRecord:
     )
 
 
-def split_models(path: PathLike) -> Iterator[str]:
-    """Yield the text of each model in a file. HMMER's, like HH-suite's, end in '//'."""
-    lines, found = [], False
-    with open_text(path) as file:
-        for line in file:
-            lines.append(line)
-            if line.startswith("//"):
-                yield "".join(lines).replace("\0", "")
-                lines, found = [], True
-    if "".join(lines).strip("\0 \n") or not found:
-        yield "".join(lines)
-
-
 def _scaled(probabilities: Floats) -> list[str]:
     with np.errstate(divide="ignore"):
         values = np.rint(-1000 * np.log2(np.minimum(probabilities, 1))).tolist()
     return ["".join("*\t" if value > 99_999 else f"{int(value)}\t" for value in row) for row in values]
+
+
+def _shown_header(header: str) -> str:
+    """HH-suite takes a row whose name starts with 'Consensus' for its own, and crashes if no other is left."""
+    return re.sub("^(?=Consensus)", "_", row_header(header))
 
 
 def write_hhm(file: IO[str], model: HhmRecord, alignment: MSA | None) -> None:
@@ -101,13 +95,13 @@ def write_hhm(file: IO[str], model: HhmRecord, alignment: MSA | None) -> None:
     )
     file.write(f"FILT  {count} out of {count} sequences passed filter\nNEFF  {model.neff:.1f}\n")
     file.write("PCT   true\nSEQ\n" if model.has_pseudocounts else "SEQ\n")
-    shown = [*model.annotations.items(), (title, letters)]
+    shown = [*model.annotations.items(), (_shown_header(title), letters)]
     if alignment is not None:
         some = alignment.subset(np.unique(np.linspace(0, count - 1, _ROWS_KEPT).astype(int)))
-        shown += list(zip(some.headers, a3m_rows(some), strict=True))[1:]
+        shown += list(zip(map(_shown_header, some.headers), a3m_rows(some), strict=True))[1:]
     for header, row in shown:
         row = row.replace("P", "C") if header == "ss_dssp" else row  # HH-suite stops at DSSP's newer state.
-        file.write(f">{' '.join(header.split())}\n" + "".join(f"{row[k : k + 100]}\n" for k in range(0, len(row), 100)))
+        file.write(f">{header}\n" + "".join(f"{row[k : k + 100]}\n" for k in range(0, len(row), 100)))
     acids = "\t".join(AMINO_ACIDS)
     file.write(f"#\nNULL   {_scaled(BACKGROUND[None])[0]}\nHMM    {acids}\t\n       {_LABELS}\n")
     moves, emissions = _scaled(model.transitions), _scaled(model.emissions)

@@ -1,30 +1,42 @@
 """The profile HMM."""
 
-import io
+import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import Floats
+from bio_ctxscore.alphabet import GAP, Floats, encode
 from bio_ctxscore.context.providers import HALF_NEFF, add_pseudocounts, counted, default_provider, load_provider
-from bio_ctxscore.errors import InputError
+from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.a3m import parse_a3m
-from bio_ctxscore.formats.alignments import read_alignments
-from bio_ctxscore.formats.fasta import read_fasta
-from bio_ctxscore.formats.ffindex import Entry, read_entry
-from bio_ctxscore.formats.files import PathLike, stem_of, suffix_of, write_atomically
-from bio_ctxscore.formats.hhm import HhmRecord, parse_hhm, split_models, write_hhm
-from bio_ctxscore.formats.hmmer import check_outline, damaged
+from bio_ctxscore.formats.alignments import ALIGNMENT_SUFFIXES, read_alignments
+from bio_ctxscore.formats.coordinates import STRUCTURE_SUFFIXES
+from bio_ctxscore.formats.entries import closed_entries, read_each
+from bio_ctxscore.formats.fasta import SEQUENCE_SUFFIXES, read_fasta
+from bio_ctxscore.formats.ffindex import Entry, entry_place, read_entry
+from bio_ctxscore.formats.files import PathLike, as_text, open_binary, stem_of, suffix_of, write_atomically
+from bio_ctxscore.formats.hhm import HhmRecord, parse_hhm, write_hhm
+from bio_ctxscore.formats.hmmer import (
+    HMM_SUFFIXES,
+    is_binary_hmm,
+    parse_hmmer,
+    pressed_models,
+    read_binary_hmms,
+    write_hmmer,
+)
+from bio_ctxscore.formats.records import MSA
 from bio_ctxscore.hmm.calibration import calibrate
-from bio_ctxscore.hmm.hmmer import emissions_of, mark
+from bio_ctxscore.hmm.hmmer import Provenance, emissions_of, mark
 from bio_ctxscore.hmm.transitions import observed_transitions, with_transition_pseudocounts
 from bio_ctxscore.inputs import is_instance
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.structure import Template
 
-HMM_SUFFIXES = {".hhm", ".hmm"}
+_LEADING_COMMENTS = re.compile(r"(?:[\s\0\ufeff]|#.*)*")
+_PLACEHOLDER_NAME = re.compile(r"query|consensus|seq(?:uence)?|\d{1,3}", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,17 +45,23 @@ class ProfileHMM:
 
     `transitions` is (length + 1, 7): MM, MI, MD, IM, II, DM and DD out of the begin state and each column.
     `state_neffs` (length + 1, 3) says how many sequences the match, insert and delete transitions rest on.
-    `neff` is the whole model's diversity.
+    `neff` is the whole model's diversity. `provenance` is kept from a HMMER model, and `path` is the file it came from.
     """
 
     profile: Profile
     transitions: Floats
     state_neffs: Floats
     neff: float
+    provenance: Provenance | None = None
+    path: str | None = None
 
     id = property(lambda self: self.profile.id)
     description = property(lambda self: self.profile.description)
     letters = property(lambda self: self.profile.letters)
+
+    @property
+    def accession(self) -> str:
+        return self.profile.accession
 
     @classmethod
     def from_alignment(cls, alignment: Any) -> Self:
@@ -60,7 +78,9 @@ class ProfileHMM:
         profile = emissions_of(hmm)
         # HMMER's transitions hold a prior already, so they count as well observed.
         neffs = np.full((hmm.M + 1, 3), 5.0)
-        return cls(profile, np.array(hmm.transition_probabilities, float), neffs, float(profile.neff[0]))
+        return cls(
+            profile, np.array(hmm.transition_probabilities, float), neffs, float(profile.neff[0]), Provenance.of(hmm)
+        )
 
     @classmethod
     def _from_record(cls, record: HhmRecord, place: str, stem: str) -> Self:
@@ -71,7 +91,7 @@ class ProfileHMM:
             record.letters,
             record.emissions,
             np.maximum(record.neffs[1:, 0], 1),
-            rows if rows is not None and rows.letters == record.letters else None,
+            rows if rows is not None and _has_master(rows, record.letters) else None,
             record.has_pseudocounts,
             record.annotations,
         )
@@ -79,20 +99,16 @@ class ProfileHMM:
 
     @classmethod
     def from_file(cls, path: PathLike) -> "ProfileHMM":
-        """Read the only model or alignment in a file, or the only sequence in a .fa or .fasta file."""
-        suffix = suffix_of(path)
+        """Read the only model or alignment in a file, or the only sequence in a file that is named as sequences."""
+        suffix = suffix_of(pressed_models(path))
         reader: Any = (
-            read_hmms
-            if suffix in HMM_SUFFIXES
-            else read_fasta
-            if suffix in (".fa", ".fasta", ".faa")
-            else read_alignments
+            read_hmms if suffix in HMM_SUFFIXES else read_fasta if suffix in SEQUENCE_SUFFIXES else read_alignments
         )
         entries = reader(path)
         model = next(entries)
         if next(entries, None) is not None:
             raise InputError(f"{path}: the file holds several entries; use read_hmms or read_profiles for them all")
-        return as_hmm(model)
+        return replace(as_hmm(model), path=os.path.abspath(pressed_models(path)))
 
     def with_pseudocounts(
         self, provider: Any = None, *, admixture: float | None = None, half_neff: float = HALF_NEFF
@@ -111,17 +127,18 @@ class ProfileHMM:
         from pyhmmer.plan7 import Background, Builder
 
         amino = Alphabet.amino()
+        background = background or Background(amino)
         master = TextSequence(name=self.id, description=self.description, sequence=self.letters.replace("*", "X"))
-        hmm: Any = Builder(amino, EmN=4, EvN=4, EfN=10).build(master.digitize(amino), background or Background(amino))[
-            0
-        ]
+        hmm: Any = Builder(amino, EmN=4, EvN=4, EfN=10).build(master.digitize(amino), background)[0]
         np.asarray(hmm.match_emissions)[1:] = self.with_pseudocounts().profile.frequencies
         moves = with_transition_pseudocounts(self.transitions, self.state_neffs, gap_open=0.02, gap_extend=0.4)
         np.asarray(hmm.transition_probabilities)[1:-1] = moves[1:-1]
+        if self.provenance is not None:
+            self.provenance.restore(hmm, background)
         hmm.set_consensus(None)
-        hmm.description = self.description or None
+        hmm.description, hmm.accession = self.description or None, self.accession or None
         mark(hmm)
-        return calibrate(hmm, background or Background(amino))[0]
+        return calibrate(hmm, background)[0]
 
     def write(self, file: IO[str]) -> None:
         """Write HH-suite's .hhm format."""
@@ -133,9 +150,18 @@ class ProfileHMM:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write a .hhm file, or HMMER3's format if the name ends in .hmm."""
-        with write_atomically(path, "wb" if suffix_of(path) == ".hmm" else "w") as file:
-            (self.to_pyhmmer() if suffix_of(path) == ".hmm" else self).write(file)
+        """Write a .hhm file, or HMMER3's format if the name ends in .hmm, but never over the model's own source."""
+        suffix = suffix_of(path)
+        if suffix in (ALIGNMENT_SUFFIXES | SEQUENCE_SUFFIXES | STRUCTURE_SUFFIXES | HMM_SUFFIXES) - {".hhm", ".hmm"}:
+            raise SettingError(f"{path}: a model cannot be written as {suffix}; use .hhm or .hmm")
+        with write_atomically(path, "wb" if suffix == ".hmm" else "w", [self.path]) as file:
+            if suffix == ".hmm":
+                write_hmmer(file, self.to_pyhmmer())
+            else:
+                self.write(file)
+
+    def with_id(self, name: str) -> Self:
+        return replace(self, profile=replace(self.profile, id=name))
 
     def __len__(self) -> int:
         return len(self.profile)
@@ -145,6 +171,11 @@ class ProfileHMM:
 
     def _repr_html_(self) -> str:
         return self.profile._repr_html_().replace("Profile", "ProfileHMM", 1)
+
+
+def _has_master(msa: MSA, letters: str) -> bool:
+    master, codes = msa.matches[0], encode(letters)
+    return len(master) == len(codes) and bool(((master == codes) | (master == GAP)).all())
 
 
 def is_pyhmmer_hmm(value: Any) -> bool:
@@ -157,34 +188,46 @@ def as_hmm(value: Any) -> ProfileHMM:
     return ProfileHMM.from_pyhmmer(value) if is_pyhmmer_hmm(value) else ProfileHMM.from_alignment(value)
 
 
-def _read_hmmer(path: PathLike, text: str) -> ProfileHMM:
-    from pyhmmer.plan7 import HMMFile
-
-    name, description = check_outline(text := text.lstrip(), str(path))
+def _from_hmmer(hmm: Any, place: str) -> ProfileHMM:
     try:
-        with HMMFile(io.BytesIO(text.encode("ascii", "replace"))) as file:
-            hmm = file.read()
-    except (ValueError, EOFError, RuntimeError) as error:
-        raise damaged(str(path), error) from error
-    model = ProfileHMM.from_pyhmmer(hmm)  # Whose text can be ASCII only.
-    return replace(model, profile=replace(model.profile, id=name, description=description))
+        return ProfileHMM.from_pyhmmer(hmm)
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error
+    except UnicodeError as error:
+        raise InputError(f"{place}: a model's text is damaged; fetch it again") from error
+
+
+def _parse_model(text: str, place: str, stem: str) -> ProfileHMM:
+    text = text[_LEADING_COMMENTS.match(text).end() :]  # type: ignore[union-attr]
+    if text.startswith("HMMER"):
+        return _from_hmmer(parse_hmmer(text, place), place)
+    return ProfileHMM._from_record(parse_hhm(text, place), place, stem)
 
 
 def read_hmms(path: PathLike) -> Iterator[ProfileHMM]:
-    """Yield each model of a .hhm or HMMER3 file as it is read."""
-    for text in split_models(path):
-        if not text.strip():
-            raise InputError(f"{path}: the file is empty")
-        if text.lstrip().startswith("HMMER"):
-            yield _read_hmmer(path, text)
+    """Yield each model of a .hhm file, or of any file that hmmsearch reads, as it is read."""
+    path = pressed_models(path)
+    place, stem, source = str(path), stem_of(path), os.path.abspath(path)
+    with open_binary(path) as data:
+        if is_binary_hmm(data.peek(4)):
+            models = read_each(read_binary_hmms(data, place), lambda hmm: [_from_hmmer(hmm, place)], place, "models")
         else:
-            yield ProfileHMM._from_record(parse_hhm(text, str(path)), str(path), stem_of(path))
+            texts = ("".join(lines) for _, lines in closed_entries(as_text(data), place))
+            models = read_each(texts, lambda text: [_parse_model(text, place, stem)], place, "models")
+        for model in models:
+            yield replace(model, path=source)
 
 
 def read_hhsuite_entry(prefix: str, entry: Entry) -> Iterator[Any]:
-    """Yield it as a model, or as an alignment if the database has no model of it."""
-    place, text = f"{prefix}, entry '{entry.name}'", read_entry(prefix, entry)
+    """Yield it as a model, or as an alignment if the database has no model of it.
+
+    It has the name that hhsearch shows, or the entry's if that is a placeholder such as 'query'.
+    """
+    place, text = entry_place(prefix, entry), read_entry(prefix, entry)
     if entry.part == "hhm":
-        yield ProfileHMM._from_record(parse_hhm(text, place), place, entry.name)
-    else:
-        yield from parse_a3m(text, place, entry.name)
+        model = _parse_model(text, place, entry.name)
+        yield model.with_id(entry.name) if _PLACEHOLDER_NAME.fullmatch(model.id) else model
+        return
+    for msa in parse_a3m(text, place, entry.name):
+        msa.refuse_nucleotides(place)
+        yield replace(msa, id=entry.name) if _PLACEHOLDER_NAME.fullmatch(msa.id) else msa

@@ -11,6 +11,7 @@ from bio_ctxscore.alphabet import BACKGROUND, PLAIN_CODE, Codes, Floats, decode,
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats import html
 from bio_ctxscore.formats.alignments import read_alignments
+from bio_ctxscore.formats.entries import read_each
 from bio_ctxscore.formats.files import PathLike, files_in
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.inputs import as_record
@@ -37,6 +38,7 @@ class Profile:
     has_pseudocounts: bool = False
     annotations: dict[str, str] = field(default_factory=dict)
     has_prior: bool = False
+    accession: str = ""
 
     @classmethod
     def from_alignment(cls, alignment: Any, *, max_identity: float = 0.9, depth: int | None = 200) -> Self:
@@ -58,7 +60,7 @@ class Profile:
         frequencies = np.where(totals > 0, counts / np.maximum(totals, 1e-300), BACKGROUND)
         counted = record.subset(np.union1d(kept, [0]))
         fields = record.id, record.description, record.letters, frequencies, weights.neff, counted
-        return cls(*fields, annotations=record.annotations)
+        return cls(*fields, annotations=record.annotations, accession=record.accession)
 
     @classmethod
     def from_file(cls, path: PathLike, *, max_identity: float = 0.9, depth: int | None = 200) -> Self:
@@ -111,5 +113,4 @@ def as_profile(value: Any) -> Profile:
 
 def read_profiles(path: PathLike) -> Iterator[Profile]:
     """Yield a profile for each alignment in a file or folder."""
-    for file in files_in(path):
-        yield from map(Profile.from_alignment, read_alignments(file))
+    yield from map(Profile.from_alignment, read_each(files_in(path), read_alignments, path, "files"))

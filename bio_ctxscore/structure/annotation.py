@@ -11,11 +11,28 @@ from bio_ctxscore.kernels.geometry import CA, OXYGEN, C, N, accessible_areas, bo
 
 _RADII = {"N": 1.65, "CA": 1.87, "C": 1.76, "O": 1.4}  # DSSP's; side-chain atoms have 1.8.
 _MISSING = (np.nan,) * 3
+_CARBONYL_LENGTH = 1.23  # Angstroms.
 
 
 def backbone_of(residues: Sequence[Residue]) -> Floats:
     """Return (residues, 4, 3), with NaN for missing atoms."""
     return np.array([[residue.atoms.get(name, _MISSING) for name in BACKBONE_ATOMS] for residue in residues])
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
+
+
+def place_oxygens(residues: Sequence[Residue]) -> None:
+    """Add each missing carbonyl O, in the plane of its peptide bond, or at a chain's end in that of N, CA and C."""
+    backbone = backbone_of(residues)
+    to_alpha, to_next = _unit(backbone[:, CA] - backbone[:, C]), np.roll(backbone[:, N], -1, axis=0) - backbone[:, C]
+    bonded = np.linalg.norm(to_next, axis=1, keepdims=True) < 2.5
+    outwards = np.where(bonded, -to_alpha - _unit(to_next), _unit(backbone[:, CA] - backbone[:, N]))
+    oxygens = backbone[:, C] + _CARBONYL_LENGTH * _unit(outwards)
+    for residue, position in zip(residues, oxygens.round(3).tolist(), strict=True):
+        if "O" not in residue.atoms and np.isfinite(position).all():
+            residue.atoms["O"] = tuple(position)
 
 
 def areas_of(residues: Sequence[Residue]) -> Floats:
@@ -31,7 +48,7 @@ class _Bonds:
         broken = np.append(True, np.linalg.norm(backbone[1:, N] - backbone[:-1, C], axis=1) > 2.5)
         self.segment = np.cumsum(broken)
         carbonyl = np.roll(backbone[:, C] - backbone[:, OXYGEN], 1, axis=0)
-        hydrogens = backbone[:, N] + carbonyl / np.maximum(np.linalg.norm(carbonyl, axis=1, keepdims=True), 1e-6)
+        hydrogens = backbone[:, N] + _unit(carbonyl)
         self.acceptors = hydrogen_bonds(backbone, hydrogens, ~broken & ~is_proline, *bond_index(backbone))
 
     def joins(self, carbonyl: Integers, amide: Integers) -> Integers:

@@ -10,13 +10,14 @@ import numpy as np
 from bio_ctxscore.alphabet import PLAIN_CODE, Floats, Integers, encode
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats import html
-from bio_ctxscore.formats.coordinates import Residue, read_residues, residues_of_biopython
+from bio_ctxscore.formats.coordinates import BACKBONE_ATOMS, Residue, read_residues, residues_of_biopython
 from bio_ctxscore.formats.dssp import read_dssp
+from bio_ctxscore.formats.entries import warn_skipped
 from bio_ctxscore.formats.files import PathLike, stem_of, suffix_of
 from bio_ctxscore.formats.records import SequenceRecord, check_length
 from bio_ctxscore.inputs import as_sequence, is_instance
 from bio_ctxscore.profiles import Profile
-from bio_ctxscore.structure.annotation import areas_of, backbone_of, secondary_structure
+from bio_ctxscore.structure.annotation import areas_of, backbone_of, place_oxygens, secondary_structure
 
 STATES = "HGIEBTSC?"
 THREE_STATES = "HEC"
@@ -135,7 +136,7 @@ def _by_chain(
     members: dict[str, list[int]] = {}
     for k, residue in enumerate(residues):
         members.setdefault(residue.chain, []).append(k)
-    templates = []
+    templates, incomplete = [], []
     for chain, rows in members.items():
         check_length(len(rows), place)
         letters, own_states = "".join(residues[k].letter for k in rows), "".join(states[k] for k in rows)
@@ -143,16 +144,23 @@ def _by_chain(
             relative = np.minimum(areas[rows] / _LARGEST_AREAS[PLAIN_CODE[encode(letters)]], 1)
             numbers, atoms = tuple(residues[k].number for k in rows), None if backbone is None else backbone[rows]
             templates.append(Template(f"{name}_{chain}", "", letters, own_states, relative, numbers, chain, atoms))
+        else:
+            bare = backbone is not None and np.isnan(np.delete(backbone[rows], BACKBONE_ATOMS.index("CA"), 1)).all()
+            cause = "there are only C-alpha atoms" if bare else "most residues lack backbone atoms"
+            incomplete.append(f"{place}, chain '{chain}': {cause}; rebuild the backbone first, as with PULCHRA")
     if not templates:
-        raise InputError(f"{place}: there are only C-alpha atoms; rebuild the backbone first, as with PULCHRA")
+        raise InputError(incomplete[0])
+    for cause in incomplete:
+        warn_skipped(cause)
     return templates if len(templates) > 1 else [replace(templates[0], id=name)]
 
 
 def _annotate(name: str, place: str, residues: list[Residue]) -> list[Template]:
     """Annotate all chains together, as DSSP does: sheets and burial cross between them."""
-    backbone = backbone_of(residues)
     if not all(abs(x) < 1e6 for residue in residues for position in residue.atoms.values() for x in position):
         raise InputError(f"{place}: some coordinates are not numbers of a protein's size; the file is damaged")
+    place_oxygens(residues)
+    backbone = backbone_of(residues)
     states = secondary_structure(backbone, "".join(residue.letter for residue in residues))
     return _by_chain(name, place, residues, states, areas_of(residues), backbone)
 

@@ -7,6 +7,9 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from Bio import SeqIO
+from Bio.Seq import Seq
+from Bio.SeqRecord import SeqRecord
 from numpy.testing import assert_allclose, assert_array_equal
 from support import QUERY, STRUCTURES, family, fasta, program, random_protein
 
@@ -79,6 +82,16 @@ def sample_file(rng, path):
         path.write_text(alignment_text(alignment(rng), suffix))
     elif suffix in ("hhm", "hmm"):
         ProfileHMM.from_alignment(alignment(rng)).save(path)
+    elif suffix in ("hmm2", "h3m"):
+        ProfileHMM.from_alignment(alignment(rng)).save(source := path.with_suffix(".hmm"))
+        if suffix == "hmm2":
+            path.write_text(program("hmmconvert", "-2", source))
+        else:
+            with path.open("wb") as file:
+                ProfileHMM.from_file(source).to_pyhmmer().write(file, binary=True)
+    elif suffix in ("gp", "pir"):
+        record = SeqRecord(Seq(QUERY.letters), "a", "a", "some title", annotations={"molecule_type": "protein"})
+        SeqIO.write([record] * 2, path, {"gp": "genbank", "pir": "pir"}[suffix])
     elif suffix in ("lib", "crf", "npz"):
         (library(rng).crf if suffix == "crf" else library(rng)).save(path)
     elif suffix in ("pdb", "cif"):
@@ -111,7 +124,10 @@ def use(path):
     return [profile.frequencies for profile in profiles]
 
 
-@pytest.mark.parametrize("suffix", "fa gz a3m afa sto aln hhm hmm lib crf npz pdb cif dssp tsv ffindex".split())  # noqa: SIM905
+_SUFFIXES = "fa gz gp pir a3m afa sto aln hhm hmm hmm2 h3m lib crf npz pdb cif dssp tsv ffindex"
+
+
+@pytest.mark.parametrize("suffix", _SUFFIXES.split())
 def test_damage_gives_a_result_or_one_of_our_errors(rng, tmp_path, suffix):
     whole = sample_file(rng, path := tmp_path / f"x_a3m.{suffix}")
     assert use(path)
