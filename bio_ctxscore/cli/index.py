@@ -19,7 +19,6 @@ def add_command(commands: Any) -> None:
 def run(options: Namespace) -> None:
     from bio_ctxscore.homology.indexing import index
 
-    common.refuse_overwriting(options.output, options.targets, options.scorer)
     settings = common.given(options, "scorer", "threads", "target_type")
     with common.cluster(options.scheduler) as executor:
         index(options.targets, options.output, executor=executor, **settings)

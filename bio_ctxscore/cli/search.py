@@ -1,5 +1,6 @@
 """ctxscore search"""
 
+import os
 from argparse import BooleanOptionalAction, Namespace
 from typing import Any
 
@@ -16,7 +17,7 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--database-size", type=float, metavar="N", help="the number of targets that E-values assume")
     parser.add_argument("--iterations", type=int, metavar="N", help="rounds that add hits to the query (default 1)")
     parser.add_argument("--inclusion-evalue", type=float, metavar="E", help="add hits up to this (default 0.01)")
-    parser.add_argument("--save-alignment", metavar="PATH", help="an A3M file for one query, or a folder/ for several")
+    parser.add_argument("--save-alignment", metavar="PATH", help="a file for one query, or a folder/ of A3Ms")
     common.add_workers(parser)
     parser.add_argument(
         "--format", choices=("tabular", "text", "table", "hhr"), default="tabular", help="table and hhr are for HMM-HMM"
@@ -29,15 +30,18 @@ def add_command(commands: Any) -> None:
 
 
 def run(options: Namespace) -> None:
+    from bio_ctxscore.formats.alignments import alignment_format
     from bio_ctxscore.homology.reports import REPORTS
     from bio_ctxscore.homology.searching import search
 
     names = "evalue max_hits database_size iterations inclusion_evalue prefilter threads query_type target_type"
     inputs, saved = (options.queries, options.targets, options.scorer), options.save_alignment
     common.refuse_overwriting(saved, *inputs)
-    if saved and saved == options.output:
+    if saved and options.output and os.path.realpath(saved) == os.path.realpath(options.output):
         raise SettingError(f"{saved}: the hits and the alignment need a file each")
-    folder = common.Folder(saved) if common.names_folder(saved) else None
+    folder = common.Folder(saved, *inputs) if common.names_folder(saved) else None
+    if saved and not folder:
+        alignment_format(saved)  # A wrong name fails before the search.
     with common.open_output(options.output, *inputs) as file, common.cluster(options.scheduler) as executor:
         settings = common.given(options, *names.split())
         results = search(*inputs[:2], scorer=common.chosen_scorer(options), executor=executor, **settings)

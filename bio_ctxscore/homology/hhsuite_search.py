@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
+from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.database import Arrays
+from bio_ctxscore.formats.entries import warn_skipped
 from bio_ctxscore.formats.ffindex import Entry, first_sequence
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.hmm.comparison import HMMScorer
@@ -57,9 +59,12 @@ class HHsuiteComparison(ModelComparison):
             model = self._models.get(sketch.description)
         if model is None:
             name, part, start, length = sketch.description.split("\t")
-            model = self.prepare_target(
-                next(read_hhsuite_entry(self.prefix, Entry(name, part, int(start), int(length))))
-            )
+            try:
+                entry = next(read_hhsuite_entry(self.prefix, Entry(name, part, int(start), int(length))))
+            except InputError as error:
+                warn_skipped(error)
+                return None
+            model = self.prepare_target(entry)
             with self._lock:
                 self._models[sketch.description] = model
         return model
@@ -68,8 +73,9 @@ class HHsuiteComparison(ModelComparison):
         assert prepared.prefilter is not None
         (query, gumbel), threshold = prepared.prefilter, passing_log_count(_PASSES, limits)
         chosen = np.flatnonzero(gumbel.log_counts(query.scores(shard), shard.lengths) <= threshold).tolist()
-        if not chosen:
+        usable = {k: model for k in chosen if (model := self._model(shard.record(k))) is not None}
+        if not (chosen := list(usable)):
             return []
-        models = ModelShard(model_arrays([self._model(shard.record(k)) for k in chosen]))
+        models = ModelShard(model_arrays(list(usable.values())))
         hits = super().compare(prepared._replace(prefilter=None), models, limits)
         return [replace(hit, target_index=shard.first + chosen[hit.target_index]) for hit in hits]

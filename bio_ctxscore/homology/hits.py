@@ -9,8 +9,8 @@ import numpy as np
 
 from bio_ctxscore.alphabet import GAP, Codes, Integers, encode
 from bio_ctxscore.formats import html
-from bio_ctxscore.formats.a3m import write_a3m
-from bio_ctxscore.formats.files import PathLike, write_atomically
+from bio_ctxscore.formats.alignments import write_alignment
+from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.kernels.batch import path_counts
 from bio_ctxscore.scoring.pairwise import aligned_pairs
@@ -153,6 +153,7 @@ class Hits(Sequence[Hit]):
     seed: MSA | None = field(compare=False, default=None)
     iterations: int = 1
     converged: bool = False
+    inputs: tuple[str, ...] = field(compare=False, default=())
 
     def __len__(self) -> int:
         return len(self.hits)
@@ -180,9 +181,8 @@ class Hits(Sequence[Hit]):
         )
 
     def save_alignment(self, path: PathLike) -> None:
-        """Write `to_alignment()` as A3M."""
-        with write_atomically(path) as file:
-            write_a3m(file, self.to_alignment())
+        """Write `to_alignment()` in the format that the name says, but never over an input of the search."""
+        write_alignment(path, self.to_alignment(), self.inputs)
 
     def to_dataframe(self) -> "DataFrame":
         """Return a row a hit. Spans are zero-based and half-open, and `probability` is NaN but for HMM-HMM."""

@@ -14,7 +14,7 @@ import numpy as np
 from bio_ctxscore.alphabet import LETTERS, encode
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.database import Arrays, DatabaseWriter, resumable_writer
-from bio_ctxscore.formats.files import PathLike, is_compressed_name
+from bio_ctxscore.formats.files import PathLike, is_compressed_name, refuse_overwriting
 from bio_ctxscore.formats.progress import progress
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.comparison import HMMScorer
@@ -166,6 +166,7 @@ def index(
     """
     if is_compressed_name(path):
         raise SettingError(f"{path}: a database cannot be compressed; choose another name")
+    refuse_overwriting(path, [targets, scorer])
     threads, records = thread_count(threads), records_of(targets, "target", target_type)
     with resumable_writer(path) as writer:
         write_targets(writer, records, scorer, threads, executor)

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats.files import paths_among
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.homology.comparisons import Limits
 from bio_ctxscore.homology.database import Database
@@ -36,6 +37,7 @@ class _Search:
     threads: int
     prefilter: bool
     executor: Executor | None
+    inputs: tuple[str, ...]
 
     @cached_property
     def _limits(self) -> Limits:
@@ -94,6 +96,7 @@ class _Search:
                     query if isinstance(query, MSA) else getattr(getattr(query, "profile", query), "alignment", None),
                     number,
                     converged=known.issuperset(hit.target_index for hit in included),
+                    inputs=self.inputs,
                 )
             if number < self.iterations:
                 active = {k: results[k].to_alignment() for k in active if not results[k].converged}
@@ -159,4 +162,4 @@ def search(
     records = (_as_query(record, scorer) for record in chain(opening, records))
     size = database_size or database.count
     settings = size, evalue, inclusion_evalue, iterations, max_hits, threads, prefilter, executor
-    return _Search(database, *settings).run(records)
+    return _Search(database, *settings, paths_among([queries, targets, scorer])).run(records)

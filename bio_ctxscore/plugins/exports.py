@@ -9,6 +9,7 @@ import numpy as np
 from bio_ctxscore.alphabet import Floats
 from bio_ctxscore.context.providers import add_pseudocounts, default_provider
 from bio_ctxscore.formats import psiblast
+from bio_ctxscore.formats.hmmer import write_hmmer
 from bio_ctxscore.hmm.comparison import HMMScorer
 from bio_ctxscore.hmm.model import ProfileHMM, as_hmm
 from bio_ctxscore.profiles import as_profile
@@ -56,7 +57,7 @@ def _hmm(source: Any, provider: Any, shares: dict[str, Any]) -> bytes:
         builder = ContextBuilder(Alphabet.amino(), provider=provider, **shares)
         build = builder.build if as_profile(source).alignment is None else builder.build_msa
         hmm = build(source, Background(Alphabet.amino()))[0]
-    hmm.write(data := io.BytesIO())
+    write_hmmer(data := io.BytesIO(), hmm)
     return data.getvalue()
 
 

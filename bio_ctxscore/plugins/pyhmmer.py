@@ -41,6 +41,8 @@ def _digital_alignment(msa: MSA, alphabet: Any) -> Any:
     text.reference = "".join(np.where(np.isin(np.arange(full.shape[1]), places), "x", "."))
     if msa.description:
         text.description = msa.description
+    if msa.accession:
+        text.accession = msa.accession
     return text.digitize(alphabet)
 
 

@@ -132,7 +132,7 @@ def _read_a3m(file: Any, cls: Any = None, constructor: Any = Protein, insertions
         raise SettingError("A3M files hold proteins; leave constructor unset")
     msa, *others = parse_a3m(file.read().removeprefix("\ufeff").replace("\r\n", "\n"), place, "alignment")
     if others:
-        raise InputError(f"{place}: a complex of {len(others) + 1} chains is more than one TabularMSA can hold")
+        raise InputError(f"{place}: {len(others) + 1} alignments or chains are more than one TabularMSA can hold")
     return to_tabular_msa(msa, insertions=insertions)
 
 
