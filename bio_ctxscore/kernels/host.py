@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +12,9 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.registry import CPUDispatcher
+from numba.core.serialize import dumps
 
 from bio_ctxscore.errors import SettingError
 
@@ -87,6 +91,34 @@ class _Interruptible(CPUDispatcher):
             raise cause from None
 
 
+class _CheckedEntries(CompileResultCacheImpl):
+    """Damaged machine code would crash the process, so entries are stored under zlib's checksum."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(dumps(super().reduce(compiled)), 1)
+
+    def rebuild(self, context: Any, entry: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(entry)))
+
+
+class _OptionalCache(FunctionCache):
+    """A cache whose failures cost only a compilation. Unpickling a damaged file can raise any exception."""
+
+    _impl_class = _CheckedEntries
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()  # Saving reads the index first, so a damaged one would never be replaced.
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on first use, without the GIL, and keep the result on disk."""
     # Numba names cache files after the function and misses edits to whatever it imports.
@@ -94,7 +126,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     compiled.__class__ = _Interruptible
     with suppress(RuntimeError):  # If no folder is writable, compile in each process.
-        compiled.enable_caching()
+        compiled._cache = _OptionalCache(function)
     return compiled
 
 
