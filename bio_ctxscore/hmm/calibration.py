@@ -78,10 +78,12 @@ def calibrate(
 ) -> tuple[Any, Any, Any]:
     """Refresh all that follows from a pyhmmer HMM's probabilities. Returns it with its two profiles.
 
-    Unrelated proteins are taken to score `caution` bits more than usual.
+    Curated cutoffs are dropped, because scores have changed. Unrelated proteins are taken to score `caution` bits
+    more than usual.
     """
     from pyhmmer.easel import DigitalSequence
 
+    del hmm.cutoffs.gathering, hmm.cutoffs.trusted, hmm.cutoffs.noise
     hmm.renormalize()
     hmm.set_composition()
     rng = np.random.default_rng(seed or None)

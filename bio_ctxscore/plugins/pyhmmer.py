@@ -1,13 +1,15 @@
 """`ContextBuilder`, a drop-in `pyhmmer.plan7.Builder`, and pseudocounts for existing HMMs."""
 
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from pyhmmer.easel import Alphabet, DigitalMSA, DigitalSequence, TextMSA, TextSequence
 from pyhmmer.plan7 import Background, Builder
 
-from bio_ctxscore.alphabet import GAP, Floats, decode, encode
+from bio_ctxscore.alphabet import GAP, Floats, Integers, decode, encode
 from bio_ctxscore.context.neural import NeuralProvider
 from bio_ctxscore.context.providers import (
     HALF_NEFF,
@@ -30,7 +32,19 @@ Built = tuple[Any, Any, Any]
 # We calibrate after editing, so the stock builder's own calibration is cut to nothing.
 _TOKEN_SIMULATION = {"EmN": 4, "EvN": 4, "EfN": 10, "EmL": 25, "EvL": 25, "EfL": 25}
 _GAP_FACTORS = np.array([0.5, 0.5, 2.0, 1.0])  # On gap opening in helix, strand, coil and unknown.
-_EDITABLE = ("architecture", "weighting", "effective_number", "prior_scheme", "seed", "popen", "pextend")
+_EDITABLE = (
+    "architecture",
+    "weighting",
+    "effective_number",
+    "prior_scheme",
+    "seed",
+    "popen",
+    "pextend",
+    "window_length",
+    "window_beta",
+)
+# The stock defaults of the settings that decide how much information an alignment's model keeps.
+_INFORMATION_DEFAULTS = {"effective_number": "entropy", "prior_scheme": "alphabet", "ere": None, "esigma": 45.0}
 
 
 def _digital_alignment(msa: MSA, alphabet: Any) -> Any:
@@ -54,6 +68,30 @@ def _favour_loops(transitions: Floats, template: Template) -> None:
     inner[:, MM] = 1 - inner[:, MI] - inner[:, MD]
 
 
+def _unmasked(hmm: Any, background: Any) -> Integers:
+    """The nodes that no MM line masks. pyhmmer 0.12 shows a mask only on the optimized profile."""
+    mask = hmm.to_profile(background).to_optimized().model_mask or "." * hmm.M
+    return 1 + np.flatnonzero([flag != "m" for flag in mask])
+
+
+def _set_emissions(hmm: Any, nodes: Integers, emissions: Floats) -> None:
+    np.asarray(hmm.match_emissions)[nodes] = emissions[nodes - 1]
+
+
+def _match_relative_entropy(hmm: Any, nodes: Integers, stages: list[Floats], background: Any) -> None:
+    """Set emissions between two of `stages`, which run from sharp to flat, that keep the mean relative entropy."""
+    bits = hmm.mean_match_relative_entropy(background)
+
+    def is_above(emissions: Floats) -> bool:
+        _set_emissions(hmm, nodes, emissions)
+        return hmm.mean_match_relative_entropy(background) > bits
+
+    sharp, flat = next((pair for pair in pairwise(stages) if not is_above(pair[1])), stages[-2:])
+    for _ in range(20):
+        middle = (sharp + flat) / 2
+        sharp, flat = (middle, flat) if is_above(middle) else (sharp, middle)
+
+
 def _caution(provider: Any, query: Any) -> float:
     """The bits that unrelated proteins gain on validation, because a network's profile also knows the structure."""
     if not isinstance(provider, NeuralProvider):
@@ -67,7 +105,7 @@ class ContextBuilder(Builder):
     The default provider is 'context', or 'structure' for a `Template`.
     `admixture` and `half_neff` set the provider's share. Other keywords are the stock builder's.
     The default architecture, 'hand', follows an alignment's reference line if it has one and is
-    otherwise 'fast', so that one builder serves phmmer and jackhmmer.
+    otherwise 'fast', so that one builder serves phmmer and jackhmmer. `symfrac` makes 'fast' the default.
     """
 
     def __init__(
@@ -82,7 +120,7 @@ class ContextBuilder(Builder):
         if not alphabet.is_amino():
             raise SettingError("context-specific scores are for proteins; use Alphabet.amino()")
         check_admixture(1 if admixture is None else admixture, half_neff)
-        settings = {"architecture": "hand"} | settings
+        settings = {"architecture": "fast" if "symfrac" in settings else "hand"} | settings
         super().__init__(alphabet, **settings)
         self.provider = None if provider is None else load_provider(provider)
         self.admixture, self.half_neff = admixture, half_neff
@@ -109,8 +147,18 @@ class ContextBuilder(Builder):
         return Builder(self.alphabet, **settings)
 
     def _finish(self, hmm: Any, query: Any, background: Any, sequence: Any = None) -> Built:
-        provider = self.provider or default_provider(query)
-        np.asarray(hmm.match_emissions)[1:] = add_pseudocounts(query, provider, self.admixture, self.half_neff)
+        provider, settings = self.provider or default_provider(query), self._settings()
+        emissions = add_pseudocounts(query, provider, self.admixture, self.half_neff)
+        nodes = _unmasked(hmm, background)
+        null = np.broadcast_to(background.residue_frequencies, (hmm.M, 20))
+        if sequence is None and any(
+            settings.get(name, usual) != usual for name, usual in _INFORMATION_DEFAULTS.items()
+        ):
+            _match_relative_entropy(
+                hmm, nodes, [query.frequencies, emissions, predict(provider, query), null], background
+            )
+        else:
+            _set_emissions(hmm, nodes, np.vstack([emissions, null[len(emissions) :]]))  # Final stops score 0.
         if isinstance(query, Template):
             _favour_loops(np.asarray(hmm.transition_probabilities), query)
         hmm.set_consensus(sequence)
@@ -123,26 +171,39 @@ class ContextBuilder(Builder):
         profile = as_profile(query)
         if profile.alignment is not None:
             raise TypeError("build takes a sequence; use build_msa for an alignment")
-        text = TextSequence(name=profile.id, description=profile.description, sequence=profile.letters)
-        text.accession = sequence.accession if isinstance(sequence, DigitalSequence | TextSequence) else ""
+        letters, accession = profile.letters, ""
+        if isinstance(sequence, DigitalSequence | TextSequence):
+            given = (sequence.textize() if isinstance(sequence, DigitalSequence) else sequence).sequence
+            # jackhmmer aligns the query to its model letter by letter, so a final stop needs a column too.
+            letters, accession = letters + given[len(given.rstrip("*")) :], sequence.accession
+        text = TextSequence(name=profile.id, description=profile.description, accession=accession, sequence=letters)
         digital = text.digitize(self.alphabet)
         return self._finish(self._stock().build(digital, background)[0], query, background, digital)
 
     def build_msa(self, msa: Any, background: Any) -> Built:
         """Return an HMM and its two profiles for an alignment of any host library, which is left as it is."""
+        profile = None
         if isinstance(msa, DigitalMSA | TextMSA):
-            digital = msa.copy() if isinstance(msa, DigitalMSA) else msa.digitize(self.alphabet)
-            digital.name = digital.name or "alignment"
-            hmm = self._stock(**({} if digital.reference else {"architecture": "fast"})).build_msa(digital, background)[
-                0
-            ]
-            return self._finish(hmm, self._columns_of(digital, hmm), background)
-        profile = as_profile(msa)
-        if profile.alignment is None:
-            raise TypeError("build_msa takes an alignment; use build for a sequence")
-        digital = _digital_alignment(profile.alignment, self.alphabet)
-        hmm = self._stock(architecture="hand").build_msa(digital, background)[0]
+            digital = msa if isinstance(msa, DigitalMSA) else msa.digitize(self.alphabet)
+        else:
+            profile = as_profile(msa)
+            if profile.alignment is None:
+                raise TypeError("build_msa takes an alignment; use build for a sequence")
+            digital = _digital_alignment(profile.alignment, self.alphabet)
+        hmm, marked = self._stock_model(digital, background)
+        if profile is None or self.architecture == "fast":
+            profile = self._columns_of(marked, hmm)
+        if self.weighting != "pb":
+            counts, _ = self._stock_model(digital, background, prior_scheme=None, effective_number="none")
+            profile = replace(profile, frequencies=emissions_of(counts).frequencies)
         return self._finish(hmm, profile, background)
+
+    def _stock_model(self, digital: Any, background: Any, **changes: Any) -> tuple[Any, Any]:
+        """Return the stock builder's HMM, and the copy of the alignment in which it marked fragments and masks."""
+        marked = digital.copy()
+        marked.name = marked.name or "alignment"
+        changes["architecture"] = self.architecture if marked.reference else "fast"
+        return self._stock(**changes).build_msa(marked, background)[0], marked
 
     def _columns_of(self, digital: Any, hmm: Any) -> Profile:
         """Count the columns that HMMER chose."""
@@ -160,12 +221,12 @@ def add_context_pseudocounts(
     Curated cutoffs are dropped, because scores change. The copy is marked, and a marked model is only copied.
     """
     check_admixture(admixture, 0)
-    profile, result = emissions_of(hmm), hmm.copy()
+    result, background = hmm.copy(), background or Background(Alphabet.amino())
     if is_marked(hmm):
         return result
-    predicted = predict(provider := load_provider(provider), profile)
-    np.asarray(result.match_emissions)[1:] = (1 - admixture) * profile.frequencies + admixture * predicted
-    del result.cutoffs.gathering, result.cutoffs.trusted, result.cutoffs.noise
+    result.renormalize()  # The stock builder gives a stop a column that emits nothing.
+    profile = emissions_of(result)
+    mixed = (1 - admixture) * profile.frequencies + admixture * predict(provider := load_provider(provider), profile)
+    _set_emissions(result, _unmasked(result, background), mixed)
     mark(result)
-    caution = admixture * _caution(provider, profile)
-    return calibrate(result, background or Background(Alphabet.amino()), seed, caution=caution)[0]
+    return calibrate(result, background, seed, caution=admixture * _caution(provider, profile))[0]

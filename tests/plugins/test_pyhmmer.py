@@ -4,10 +4,11 @@ import pickle
 import numpy as np
 import pyhmmer
 import pytest
+from Bio import AlignIO
 from numpy.testing import assert_allclose
-from pyhmmer.easel import Alphabet, DigitalSequenceBlock, MSAFile, TextSequence
+from pyhmmer.easel import Alphabet, DigitalSequenceBlock, MSAFile, TextMSA, TextSequence
 from pyhmmer.plan7 import Background, Builder, HMMFile, Pipeline
-from support import EXAMPLES, GLOBINS, PROTEINS, PYHMMER_DATA, QUERY, family, fasta, program, random_protein
+from support import EXAMPLES, GLOBINS, PROTEINS, PYHMMER_DATA, QUERY, family, fasta, mutated, program, random_protein
 
 from bio_ctxscore import ContextBuilder, InputError, SettingError, add_context_pseudocounts, load_provider
 from bio_ctxscore.alphabet import encode
@@ -149,3 +150,131 @@ def test_written_models_work_in_hmmer(rng, tmp_path, ctxscore):
         assert {hit[columns[1]] for hit in hits} <= {record.id for record in GLOBINS}
     ctxscore("profile", EXAMPLES / "query.fa", "--format", "hmm", "-o", tmp_path / "one.hmm")
     assert QUERY.letters[2:] in program("hmmalign", "--outformat", "pfam", tmp_path / "one.hmm", EXAMPLES / "query.fa")
+
+
+def emissions(hmm):
+    return np.asarray(hmm.match_emissions)[1:]
+
+
+@pytest.mark.parametrize("ending", ["*", "**", "*MKW*"])
+def test_proteins_that_end_in_a_stop_work_as_with_the_stock_builder(ending):
+    targets = DigitalSequenceBlock(AMINO, [digital(record.id, record.letters + ending) for record in GLOBINS])
+    query, builder = digital("gene_1", QUERY.letters + ending), ContextBuilder(AMINO)
+    (rounds,) = pyhmmer.jackhmmer([query], targets, builder=builder, cpus=1, checkpoints=True)
+    assert len(rounds) > 1
+    for result in rounds:
+        result.hmm.validate()
+        assert len(query) == result.hmm.M
+    assert len(rounds[-1].hits.included) == len(GLOBINS)
+    assert next(pyhmmer.phmmer([query], targets, builder=builder))[0].best_domain.alignment.hmm_length == len(query)
+    add_context_pseudocounts(Builder(AMINO).build(query, NULL)[0]).validate()
+
+
+def test_a_final_stop_changes_no_other_column():
+    plain, stopped = (ContextBuilder(AMINO).build(digital("q", QUERY.letters + end), NULL)[0] for end in ("", "*"))
+    assert_allclose(emissions(stopped)[:-1], emissions(plain), atol=1e-6)
+
+
+@pytest.fixture
+def seed_file(rng, tmp_path):
+    """Stockholm with cutoffs, masked columns, a repeated row, and insertions that are not flush left."""
+    rows = [mutated(rng, QUERY.letters[:60], 0.4) for _ in range(7)]
+    rows = [row[:30] + (".kw" if k == 2 else "...") + row[30:] for k, row in enumerate([*rows, rows[0]])]
+    lines = ["# STOCKHOLM 1.0", "#=GF ID family", "#=GF AC PF99999.1"]
+    lines += [f"#=GF {name} 25.0 25.0;" for name in ("GA", "TC", "NC")]
+    lines += [f"row{k} {row}" for k, row in enumerate(rows)]
+    lines += [f"#=GC RF {'x' * 30}...{'x' * 30}", f"#=GC MM {'.' * 10}mmmmm{'.' * 48}", "//", ""]
+    (path := tmp_path / "seed.sto").write_text("\n".join(lines))
+    return path
+
+
+def read_msa(path):
+    with MSAFile(path, digital=True, alphabet=AMINO) as file:
+        return file.read()
+
+
+def provenance(hmm):
+    return hmm.reference, hmm.checksum, hmm.nseq, hmm.nseq_effective, list(hmm.__getstate__()["map"])
+
+
+def mapped_alignment(hmm, seed_file):
+    with open(model := seed_file.with_suffix(".hmm"), "wb") as file:
+        hmm.write(file)
+    return program("hmmalign", "--mapali", seed_file, model, EXAMPLES / "query.fa")
+
+
+def test_models_keep_the_stock_annotation_and_masks_but_not_the_cutoffs(seed_file):
+    stock = Builder(AMINO, architecture="hand").build_msa(read_msa(seed_file), NULL)[0]
+    assert stock.cutoffs.gathering == (25, 25)
+    built, *profiles = ContextBuilder(AMINO).build_msa(read_msa(seed_file), NULL)
+    for model in built, *profiles, (added := add_context_pseudocounts(stock)):
+        assert model.cutoffs.gathering is model.cutoffs.trusted is model.cutoffs.noise is None
+    for hmm in built, added:
+        assert (hmm.accession, provenance(hmm)) == ("PF99999.1", provenance(stock))
+        assert hmm.to_profile(NULL).to_optimized().model_mask[8:17] == "--mmmmm--"
+        is_background = np.isclose(emissions(hmm), NULL.residue_frequencies, atol=1e-6).all(axis=1)
+        assert np.flatnonzero(is_background).tolist() == [10, 11, 12, 13, 14]
+        assert "row7" in mapped_alignment(hmm, seed_file)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"ere": 0.1, "esigma": 0},
+        {"ere": 0.59},
+        {"ere": 1.2},
+        {"esigma": 90},
+        {"effective_number": 2},
+        {"effective_number": "none"},
+        {"effective_number": "exp"},
+        {"effective_number": "clust", "eid": 0.3},
+        {"prior_scheme": "laplace"},
+    ],
+    ids=str,
+)
+def test_settings_of_information_give_the_stock_relative_entropy(seed_file, settings):
+    builders = ContextBuilder(AMINO, **settings).copy(), Builder(AMINO, architecture="hand", **settings)
+    ours, stock = (builder.build_msa(read_msa(seed_file), NULL)[0] for builder in builders)
+    ours.validate()
+    assert ours.mean_match_relative_entropy(NULL) == pytest.approx(stock.mean_match_relative_entropy(NULL), abs=1e-3)
+    assert ours.nseq_effective == stock.nseq_effective
+    assert_allclose(ours.transition_probabilities, stock.transition_probabilities, atol=1e-6)
+
+
+def test_without_a_prior_the_emissions_are_the_counts(seed_file):
+    builders = ContextBuilder(AMINO, prior_scheme=None), ContextBuilder(AMINO, admixture=0)
+    assert_allclose(*(emissions(each.build_msa(read_msa(seed_file), NULL)[0]) for each in builders), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"weighting": name} for name in ("none", "given", "gsc")] + [{"weighting": "blosum", "wid": 0.4}]
+)
+def test_a_chosen_weighting_counts_the_emissions(seed_file, settings):
+    counting = Builder(AMINO, architecture="hand", prior_scheme=None, effective_number="none", **settings)
+    builders = ContextBuilder(AMINO, admixture=0, **settings), counting
+    ours, stock = (builder.build_msa(read_msa(seed_file), NULL)[0] for builder in builders)
+    assert_allclose(emissions(ours), emissions(stock), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "columns"), [({}, 60), ({"symfrac": 0.05}, 62), ({"symfrac": 0.05, "architecture": "hand"}, 60)]
+)
+def test_symfrac_chooses_the_columns_of_any_librarys_alignment(seed_file, settings, columns):
+    for alignment in read_msa(seed_file), AlignIO.read(seed_file, "stockholm"):
+        assert columns == ContextBuilder(AMINO, **settings).build_msa(alignment, NULL)[0].M
+
+
+def test_fragthresh_says_whose_end_gaps_count():
+    rows = [QUERY.letters[:40]] + [QUERY.letters[k : k + 15] + "-" * 25 for k in range(3)]
+    text = TextMSA(name="a", sequences=[TextSequence(name=f"r{k}", sequence=row) for k, row in enumerate(rows)])
+    settings = {"symfrac": 0.9}
+    lengths = [ContextBuilder(AMINO, fragthresh=share, **settings).build_msa(text, NULL)[0].M for share in (0.5, 0)]
+    assert lengths == [40, 15]
+
+
+def test_a_sequences_gap_probabilities_and_edited_attributes_survive_a_copy():
+    builder = ContextBuilder(AMINO, popen=0.05)
+    builder.pextend, builder.window_length = 0.6, 50
+    ours, stock = (each.build(SEQUENCE, NULL)[0] for each in (builder.copy(), Builder(AMINO, popen=0.05, pextend=0.6)))
+    assert_allclose(ours.transition_probabilities, stock.transition_probabilities, atol=1e-6)
+    assert builder.copy().window_length == 50
