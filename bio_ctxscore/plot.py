@@ -23,7 +23,7 @@ try:
     from matplotlib.textpath import TextPath
     from matplotlib.transforms import Affine2D
 except ImportError as error:
-    raise SettingError("plots need matplotlib: pip install 'bio_ctxscore[plot]'") from error
+    raise SettingError('plots need matplotlib: in a clone, run pip install ".[plot]"') from error
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _GROUPS = {"AVLIMC": "#333333", "FWY": "#CC79A7", "STNQ": "#009E73", "KRH": "#0072B2", "DE": "#D55E00", "GP": "#E69F00"}

@@ -90,13 +90,17 @@ def _pairs(targets: list[Any], options: Namespace) -> Iterator[tuple[Any, Any]]:
 
 
 def run(options: Namespace) -> None:
+    from bio_ctxscore.context.torch_threads import torch_threads
     from bio_ctxscore.homology.threads import map_in_order
     from bio_ctxscore.plugins.biopython import ContextAligner
 
     if options.target == options.query == "-":
         raise SettingError("only one side can come from standard input")
     aligner, targets = ContextAligner(scorer=common.chosen_scorer(options), mode=options.mode), _targets(options)
-    with common.open_output(options.output, options.target, options.query, options.scorer) as file:
+    with (
+        torch_threads(options.threads),
+        common.open_output(options.output, options.target, options.query, options.scorer) as file,
+    ):
         texts = map_in_order(
             lambda pair: _aligned(aligner, pair[0], pair[1], options), _pairs(targets, options), options.threads
         )

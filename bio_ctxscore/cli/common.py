@@ -56,7 +56,7 @@ def cluster(address: str | None) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise SettingError("--scheduler needs Dask: pip install 'bio_ctxscore[dask]'") from error
+        raise SettingError('--scheduler needs Dask: in a clone, run pip install ".[dask]"') from error
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:

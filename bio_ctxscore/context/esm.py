@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
 from bio_ctxscore.alphabet import LETTERS, Floats, Integers, encode
+from bio_ctxscore.context.torch_threads import apply_thread_limit, unlimited_threads
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.progress import is_watched, progress
 from bio_ctxscore.kernels import transformer
@@ -22,6 +23,13 @@ _VOCABULARY = "LAGVSERTIDPKQNFYMHWCXBUZO"  # From token 4 on.
 _TOKENS = np.array([4 + _VOCABULARY.index(letter if letter in _VOCABULARY else "X") for letter in LETTERS])
 _UNMASKED_SCALE = 0.88  # Makes up for the tokens that were masked in training.
 _BATCH_TOKENS = {"cpu": 800, "cuda": 32_000, "mps": 8_000}
+# Heads suit the very weights that they were trained on.
+REVISIONS = {
+    "facebook/esm2_t6_8m_ur50d": "c731040fcd8d73dceaa04b0a8e6329b345b0f5df",
+    "facebook/esm2_t12_35m_ur50d": "6fbf070e65b0b7291e7bbcd451118c216cff79d8",
+    "facebook/esm2_t30_150m_ur50d": "a695f6045e2e32885fa60af20c13cb35398ce30c",
+    "facebook/esm2_t33_650m_ur50d": "08e4846e537177426273712802403f7ba8261b6c",
+}
 
 
 def _libraries() -> tuple[Any, Any]:
@@ -29,8 +37,17 @@ def _libraries() -> tuple[Any, Any]:
         import torch
         import transformers
     except ImportError as error:
-        raise SettingError("ESM-2 needs torch and transformers: pip install 'bio_ctxscore[esm]'") from error
+        raise SettingError('ESM-2 needs torch and transformers: in a clone, run pip install ".[esm]"') from error
     return torch, transformers
+
+
+def _check_device(device: str) -> None:
+    torch = _libraries()[0]
+    try:
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:  # Each of torch's backends has its own.
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise SettingError(f"torch cannot use the device {device!r} here ({reason}); use device='cpu'") from error
 
 
 def window_starts(length: int) -> list[int]:
@@ -60,6 +77,10 @@ class Encoder:
     def __init__(self, model: str | os.PathLike[str], device: str | None = None, bits: int | None = None) -> None:
         if bits not in (None, 8, 16, 32):
             raise SettingError(f"bits is 8, 16 or 32, not {bits!r}")
+        if device is not None and str(device) != "cpu":
+            if bits == 8:
+                raise SettingError(f"bits=8 is for the CPU; use 16 or 32 on {device!r}")
+            _check_device(device)
         self.model, self.device, self.bits = os.fspath(model), "cpu" if bits == 8 else device, bits
         self._lock = threading.Lock()
         self._layers: list[Any] = []
@@ -80,12 +101,15 @@ class Encoder:
 
     def _load(self) -> None:
         torch, transformers = _libraries()
+        apply_thread_limit()
         bars = transformers.utils.logging
         were_shown = bars.is_progress_bar_enabled()
         try:
             if were_shown and not is_watched():
                 bars.disable_progress_bar()
-            whole = transformers.EsmForMaskedLM.from_pretrained(self.model).float().requires_grad_(False)
+            whole = transformers.EsmForMaskedLM.from_pretrained(
+                self.model, revision=REVISIONS.get(self.model.lower(), "main")
+            )
         except (OSError, ValueError) as error:
             raise SettingError(f"cannot load the ESM-2 model '{self.model}': {str(error).splitlines()[0]}") from error
         finally:
@@ -96,10 +120,10 @@ class Encoder:
         best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
         self._place = torch.device(self.device or best)
         # Ours run on one thread, and a few of torch's outrun that.
-        self._own_kernels = self._place.type == "cpu" and torch.get_num_threads() <= _FEW_THREADS
+        self._own_kernels = self._place.type == "cpu" and unlimited_threads() <= _FEW_THREADS
         halves = self._place.type == "cpu" and get_host_cpu_features().get("avx512bf16")
         self._factor_type = torch.bfloat16 if self.bits == 16 or (halves and not self.bits) else torch.float32
-        model = whole.esm.to(self._place)
+        model = whole.esm.float().requires_grad_(False).to(self._place)
         self._heads, self._width = whole.config.num_attention_heads, whole.config.hidden_size
         self._embedding = model.embeddings.word_embeddings.weight * _UNMASKED_SCALE
         size = self._width // self._heads
@@ -172,6 +196,7 @@ class Encoder:
         batches = list(_batches([len(piece) for piece in pieces], _BATCH_TOKENS.get(self._place.type, 8_000)))
         for batch in progress(batches, "ESM-2", "batches"):
             with self._lock:  # Torch has threads of its own.
+                apply_thread_limit()
                 found = self._forward([pieces[k] for k in batch])
             for index, states in zip(batch, found, strict=True):
                 (k, start), length = places[index], len(pieces[index])

@@ -117,7 +117,7 @@ def test_without_the_extra_the_error_says_how_to_install_it():
     command = "align", *[EXAMPLES / "query.fa"] * 2, "--scorer", "esm2"
     result = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
-    assert "pip install 'bio_ctxscore[esm]'" in result.stderr
+    assert 'pip install ".[esm]"' in result.stderr
 
 
 def test_heads_train_from_the_command_line(provider, rng, tmp_path, ctxscore):
