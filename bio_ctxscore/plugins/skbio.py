@@ -1,54 +1,112 @@
 """scikit-bio: pairwise alignment, distance matrices, and A3M in its I/O registry."""
 
+import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from skbio import DistanceMatrix, Protein, TabularMSA
+import skbio.alignment
+from Bio.Align import substitution_matrices
+from skbio import DistanceMatrix, Protein, SubstitutionMatrix, TabularMSA
 from skbio.alignment import PairAlignPath
 from skbio.io import create_format
 
+from bio_ctxscore.alphabet import LETTERS
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
 from bio_ctxscore.formats.records import MSA, split_header
 from bio_ctxscore.homology.sources import records_of
 from bio_ctxscore.homology.threads import map_in_order
 from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
+from bio_ctxscore.plugins.biopython import ContextAligner
 from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
 from bio_ctxscore.scoring.scorers import load_scorer
-from bio_ctxscore.scoring.sides import for_local_mode, for_query
+from bio_ctxscore.scoring.sides import for_local_mode
 
 _LEAST_SIMILARITY = 1e-3
+_STOCK_GAP_COST = 2.0
+_ENDS = "left_insertion", "right_insertion", "left_deletion", "right_deletion"  # In the order of free_ends.
 
 
-class PairAlignResult(NamedTuple):
-    """As scikit-bio's. `msa` is the first path as a `TabularMSA`, or None if nothing aligns."""
+@dataclass(frozen=True)
+class PairAlignResult:
+    """scikit-bio's fields, and `msa`: the first path as a `TabularMSA`, or None without a path.
+
+    It unpacks to three items, as scikit-bio's does. The last is `matrices` if they were kept, and otherwise `msa`.
+    """
 
     score: float
-    paths: list[Any]
-    msa: Any
+    paths: list[Any] | None = None
+    matrices: tuple[Any, ...] | None = None
+    msa: Any = None
+
+    def __len__(self) -> int:
+        return 3
+
+    def __getitem__(self, index: Any) -> Any:
+        return (self.score, self.paths, self.msa if self.matrices is None else self.matrices)[index]
 
 
 def _protein(letters: str, name: str = "", description: str = "") -> Any:
     return Protein(letters, metadata={"id": name, "description": description} if name else None)
 
 
-def _gaps(scorer: Any, gap_cost: Any, free_ends: Any) -> Gaps:
-    inner = scorer.open_gap_score or 0, scorer.extend_gap_score or 0
-    if scorer.open_gap_score is None and (gap_cost is not None or not np.all(free_ends)):
-        raise SettingError("this scorer has learned its own gap scores; leave gap_cost and free_ends unset")
-    if gap_cost is not None:
-        opening, extension = (0, gap_cost) if np.ndim(gap_cost) == 0 else gap_cost
-        inner = -opening - extension, -extension
-        if not (inner[0] <= 0 and inner[1] <= 0):
-            raise SettingError(f"gap costs are positive here, as in scikit-bio, not {gap_cost}")
-    if np.size(free_ends) not in (1, 2, 4):
-        raise SettingError("free_ends takes one, two or four truth values")
-    in_first, in_second = np.repeat(free_ends, 4 // np.size(free_ends)).reshape(2, 2)
-    deletion, insertion = (
-        [(0, 0) if free else inner for free in (left, False, right)] for left, right in (in_second, in_first)
-    )
-    return Gaps(deletion, insertion)
+def _biopython_matrix(sub_score: Any) -> Any:
+    """Take a `SubstitutionMatrix`, its name, or a match and a mismatch score."""
+    if isinstance(sub_score, str):
+        sub_score = SubstitutionMatrix.by_name(sub_score)
+    elif not isinstance(sub_score, SubstitutionMatrix):
+        sub_score = SubstitutionMatrix.identity(LETTERS, *sub_score)
+    return substitution_matrices.Array(tuple(sub_score.alphabet), 2, sub_score.scores.astype(float))
+
+
+def _as_scorer(scorer: Any) -> Any:
+    return _biopython_matrix(scorer) if isinstance(scorer, SubstitutionMatrix) else scorer
+
+
+def _gap_cost_of(aligner: ContextAligner) -> tuple[float, float]:
+    return aligner.extend_internal_gap_score - aligner.open_internal_gap_score, -aligner.extend_internal_gap_score
+
+
+def _set_gaps(aligner: ContextAligner, gap_cost: Any, is_free: list[bool]) -> None:
+    if gap_cost is None and all(is_free):
+        return
+    gap_cost = _gap_cost_of(aligner) if gap_cost is None else gap_cost
+    opening, extension = (0, gap_cost) if np.ndim(gap_cost) == 0 else gap_cost
+    if not (opening + extension >= 0 and extension >= 0):
+        raise SettingError(f"gap costs are positive here, as in scikit-bio, not {gap_cost}")
+    for place in "internal_gap", *(end for end, free in zip(_ENDS, is_free, strict=True) if not free):
+        setattr(aligner, f"open_{place}_score", -opening - extension)
+        setattr(aligner, f"extend_{place}_score", -extension)
+
+
+def _trimmed(corners: Any, is_free: list[bool]) -> Any:
+    """Drop the free end gaps of coordinates (2, k)."""
+    is_gap = np.diff(corners) == 0
+    leading = (is_gap[:, 0] & is_free[::2]).any()
+    trailing = (is_gap[:, -1] & is_free[1::2]).any()
+    return corners[:, int(leading) : corners.shape[1] - int(trailing)]
+
+
+def _by_stock_recurrence(aligner: ContextAligner, seq1: Any, seq2: Any, **options: Any) -> Any:
+    """Run scikit-bio's own function on our scores, with each position as a symbol of its own."""
+    scores = aligner.match_scores(seq1, seq2)
+    size = max(scores.shape)
+    square = np.pad(scores.astype(float), [(0, size - length) for length in scores.shape])
+    positions = (list(range(length)) for length in scores.shape)
+    matrix = SubstitutionMatrix(range(size), square)
+    result = skbio.alignment.pair_align(*positions, aligner.mode, matrix, _gap_cost_of(aligner), **options)
+    if not math.isclose(result.score, aligner.score(seq1, seq2), rel_tol=1e-4, abs_tol=1e-2):
+        raise SettingError("this scorer has learned its own gap scores; leave max_paths and keep_matrices unset")
+    return result
+
+
+def _tabular(path: Any, seq1: Any, seq2: Any) -> Any:
+    records = [as_sequence(given, "") for given in (seq1, seq2)]
+    letters = [(record or as_record(given)).letters for record, given in zip(records, (seq1, seq2), strict=True)]
+    gapped = zip(path.to_aligned(letters), records, strict=True)
+    return TabularMSA([_protein(row, *(record or ())[:2]) for row, record in gapped])
 
 
 def pair_align(
@@ -56,29 +114,45 @@ def pair_align(
     seq2: Any,
     /,
     mode: str = "global",
-    *,
-    scorer: Any = "context",
+    sub_score: Any = None,
     gap_cost: Any = None,
     free_ends: Any = True,
+    trim_ends: bool = False,
+    max_paths: int | None = 1,
+    atol: float | None = 1e-5,
+    keep_matrices: bool = False,
+    *,
+    scorer: Any = None,
 ) -> PairAlignResult:
     """Align the target `seq1` with the query `seq2`, which may be a `TabularMSA`.
 
-    As in `skbio.alignment.pair_align`, a gap of length k costs open + k * extend, in the scorer's unit,
-    and `free_ends` says which end gaps are free. Costs left unset are the scorer's.
+    The arguments are those of `skbio.alignment.pair_align`: a gap of length k costs open + k * extend, in the
+    scorer's unit. The scorer is 'context' by default, and costs left unset are its own. `sub_score` without
+    a `scorer` gives scikit-bio's scores and default gap cost; beside one, it is the aligner's `substitution_matrix`.
     """
     if mode not in ("global", "local"):
         raise SettingError(f"mode is 'global' or 'local', not {mode!r}")
-    scorer = for_local_mode(load_scorer(scorer)) if mode == "local" else load_scorer(scorer)
-    scorer = for_query(scorer, record := as_record(seq2, "seq2"))
-    target = Target(scorer.prepare_target(as_record(seq1, "seq1")))
-    query = Query(scorer.prepare_query(record), _gaps(scorer, gap_cost, free_ends))
-    score, corners = query.path(target, mode == "local")
-    if not len(corners):
-        return PairAlignResult(score, [], None)
-    path = PairAlignPath.from_coordinates(corners.T)
-    gapped = zip(path.to_aligned([target.side.letters, query.side.letters]), (seq1, seq2), strict=True)
-    rows = [_protein(row, *(as_sequence(given, "") or ())[:2]) for row, given in gapped]
-    return PairAlignResult(score, [path], TabularMSA(rows))
+    if np.size(free_ends) not in (1, 2, 4):
+        raise SettingError("free_ends takes one, two or four truth values")
+    if sub_score is not None and scorer is None:
+        scorer, sub_score = _biopython_matrix(sub_score), None
+        gap_cost = _STOCK_GAP_COST if gap_cost is None else gap_cost
+    aligner = ContextAligner(scorer=_as_scorer(scorer), mode=mode)
+    if sub_score is not None:
+        aligner.substitution_matrix = _biopython_matrix(sub_score)
+    is_free = [mode == "local" or bool(free) for free in np.repeat(free_ends, 4 // np.size(free_ends))]
+    _set_gaps(aligner, gap_cost, is_free)
+    pair, matrices = (as_record(seq1, "seq1"), as_record(seq2, "seq2")), None
+    if keep_matrices or max_paths not in (0, 1):
+        options = {"trim_ends": trim_ends, "max_paths": max_paths, "atol": atol, "keep_matrices": keep_matrices}
+        score, paths, matrices = _by_stock_recurrence(aligner, *pair, free_ends=is_free, **options)
+    elif max_paths == 0:
+        score, paths = aligner.score(*pair), None
+    else:
+        alignments = aligner.align(*pair)
+        corners = (_trimmed(each.coordinates, is_free) if trim_ends else each.coordinates for each in alignments)
+        score, paths = alignments.score, [PairAlignPath.from_coordinates(each) for each in corners]
+    return PairAlignResult(score, paths, matrices, _tabular(paths[0], seq1, seq2) if paths else None)
 
 
 def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", threads: int | None = None) -> Any:
@@ -89,7 +163,7 @@ def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", thread
     """
     if isinstance(sequences, TabularMSA):
         sequences = [row.degap() for row in sequences]
-    records, scorer = list(records_of(sequences, "sequence")), for_local_mode(load_scorer(scorer))
+    records, scorer = list(records_of(sequences, "sequence")), for_local_mode(load_scorer(_as_scorer(scorer)))
     names = [record.id for record in records]
     if not names or len(set(names)) < len(names):
         raise InputError("a distance matrix needs at least one sequence, and a different id for each")

@@ -1,13 +1,18 @@
+import inspect
 import io
+import pickle
 
+import numpy as np
 import pytest
 import skbio
-from skbio import Protein, TabularMSA
+from numpy.testing import assert_array_equal
+from skbio import Protein, SubstitutionMatrix, TabularMSA
 from skbio.stats.ordination import pcoa
 from skbio.tree import nj
 from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, family, mutated, random_protein
 
-from bio_ctxscore import InputError
+from bio_ctxscore import ContextAligner, InputError
+from bio_ctxscore.alphabet import AMINO_ACIDS
 from bio_ctxscore.plugins.skbio import distance_matrix, pair_align
 
 
@@ -54,3 +59,53 @@ def test_a3m_round_trip_leaves_fasta_unambiguous(rng):
     assert msa.write(io.StringIO(), format="a3m").getvalue() == text
     assert TabularMSA.read(io.StringIO(text), format="a3m", insertions=False).shape == (8, len(QUERY.letters))
     assert skbio.io.sniff(str(EXAMPLES / "proteins.fa"))[0] == "fasta"
+
+
+def described(paths):
+    return None if paths is None else sorted((path.to_cigar(), path.ranges.tolist()) for path in paths)
+
+
+def test_the_signature_and_fields_are_scikit_bios():
+    ours, stock = (inspect.signature(each).parameters for each in (pair_align, skbio.alignment.pair_align))
+    assert [(p.name, p.kind) for p in ours.values()][:-1] == [(p.name, p.kind) for p in stock.values()]
+    result = pair_align(QUERY.letters, GLOBINS[0].letters)
+    score, paths, msa = result
+    assert (score, paths, msa, None) == (result.score, result.paths, result.msa, result.matrices)
+    assert pickle.loads(pickle.dumps(result)).msa == msa
+
+
+SKEWED = SubstitutionMatrix(AMINO_ACIDS, np.arange(400).reshape(20, 20) % 7 - 4 + 6 * np.eye(20))
+
+
+@pytest.mark.parametrize("sub_score", ["pam250", (2, -1), SKEWED], ids=["name", "pair", "matrix"])
+@pytest.mark.parametrize("mode", ["local", "global"])
+@pytest.mark.parametrize("free_ends", [True, False, (False, True), (True, False, False, True)])
+@pytest.mark.parametrize("trim_ends", [False, True])
+def test_sub_score_gives_scikit_bios_results(rng, sub_score, mode, free_ends, trim_ends):
+    for gaps in [{}, {"gap_cost": (3, 1)}, {"gap_cost": (1, 0.5)}] * 4:
+        pair = [Protein(random_protein(rng, rng.integers(1, 14), "ACDWKL")) for _ in range(2)]
+        options = {"free_ends": free_ends, "trim_ends": trim_ends} | gaps
+        stock = skbio.alignment.pair_align(*pair, mode, sub_score, max_paths=None, keep_matrices=True, **options)
+        score, paths, matrices = pair_align(*pair, mode, sub_score, max_paths=None, keep_matrices=True, **options)
+        assert (score, described(paths)) == (stock.score, described(stock.paths))
+        assert_array_equal(matrices, stock.matrices)
+        one, none = (pair_align(*pair, mode, sub_score, max_paths=count, **options) for count in (1, 0))
+        assert (one.score, none.score, none.paths, len(one.paths)) == (score, score, None, min(len(paths), 1))
+        assert all(path in described(paths) for path in described(one.paths))
+
+
+@pytest.mark.parametrize("mode", ["local", "global"])
+def test_context_scores_give_every_path_and_the_matrices(mode):
+    pair = Protein(GLOBINS[0].letters), Protein(QUERY.letters[20:90])
+    one = pair_align(*pair, mode, trim_ends=True)
+    every = pair_align(*pair, mode, trim_ends=True, max_paths=None, keep_matrices=True)
+    assert every.score == pytest.approx(one.score) == ContextAligner(mode=mode).score(*pair)
+    assert described(one.paths)[0] in described(every.paths)
+    assert one.msa.shape[1] < 100
+    assert [matrix.shape for matrix in every.matrices] == [(len(pair[0]) + 1, 71)] * 3
+
+
+def test_a_substitution_matrix_is_a_scorer():
+    proteins, matrix = [Protein(p.letters, {"id": p.id}) for p in GLOBINS[:3]], SubstitutionMatrix.by_name("BLOSUM62")
+    assert pair_align(*proteins[:2], scorer=matrix).score == pair_align(*proteins[:2], scorer="blosum62").score
+    assert distance_matrix(proteins, scorer=matrix) == distance_matrix(proteins, scorer="blosum62")
