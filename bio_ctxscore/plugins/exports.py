@@ -12,7 +12,7 @@ from bio_ctxscore.formats import psiblast
 from bio_ctxscore.formats.hmmer import write_hmmer
 from bio_ctxscore.hmm.comparison import HMMScorer
 from bio_ctxscore.hmm.model import ProfileHMM, as_hmm
-from bio_ctxscore.profiles import as_profile
+from bio_ctxscore.profiles import as_profile, karlin_altschul
 
 _PSIBLAST_SHARES = {"admixture": 0.9}  # BLAST finds too few seed words in a softer profile.
 _HHM_SHARES = {"admixture": HMMScorer.admixture, "half_neff": HMMScorer.half_neff}
@@ -36,7 +36,12 @@ def _asn(source: Any, provider: Any, shares: dict[str, float]) -> bytes:
 
 def _pssm(source: Any, provider: Any, shares: dict[str, float]) -> bytes:
     profile, probabilities = as_profile(source), _mixed(source, provider, _PSIBLAST_SHARES | shares)
-    psiblast.write_ascii_matrix(text := io.StringIO(), source.letters, probabilities, profile.frequencies, profile.neff)
+    standard = karlin_altschul.ungapped(karlin_altschul.blosum62_rows(source.letters))
+    own = karlin_altschul.ungapped(psiblast.half_bit_scores(probabilities))
+    statistics = standard, karlin_altschul.BLOSUM62_GAPPED, own, karlin_altschul.gapped(own)
+    psiblast.write_ascii_matrix(
+        text := io.StringIO(), source.letters, probabilities, profile.frequencies, profile.neff, statistics
+    )
     return text.getvalue().encode()
 
 
