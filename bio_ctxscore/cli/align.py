@@ -42,16 +42,22 @@ def _text(alignment: Any, target: Any, query: Any, options: Namespace) -> str:
 
 def _for_modelling(alignment: Any, template: Any, query: Any, options: Namespace) -> str:
     from bio_ctxscore.formats import modelling
-    from bio_ctxscore.scoring.pairwise import aligned_pairs
 
-    if alignment is None:
-        raise SettingError(f"nothing of '{query.id}' aligns with '{template.id}'; use --mode global")
+    if alignment is None or not alignment.aligned.size:
+        remedy = "use --mode global without --precision" if alignment is None else "choose another template"
+        raise SettingError(f"nothing of '{query.id}' aligns with '{template.id}'; {remedy}")
+    columns = alignment.indices
+    pairs = modelling.without_stranded_ends(columns[:, columns.min(axis=0) >= 0].T)
     if options.format == "pdb":
-        in_template, in_query = aligned_pairs(alignment.coordinates.T)
-        return modelling.backbone_pdb(query.letters, in_query, template.backbone[in_template])
-    (first, *_, last), (start, *_, stop) = alignment.coordinates.tolist()
-    ends, file = (template.residue_numbers[first], template.residue_numbers[last - 1]), os.path.basename(options.target)
-    return modelling.pir(template.id, file, template.chain, ends, query.id, (start, stop), tuple(alignment))
+        return modelling.backbone_pdb(query.letters, pairs[:, 1], template.backbone[pairs[:, 0]])
+    in_template, in_query = (row[row >= 0] for row in columns)
+    # Without a file's name, MODELLER looks for the entry's under the usual suffixes.
+    file = os.path.basename(options.target) if os.path.isfile(options.target) else template.id
+    entries = (
+        modelling.Entry(template.id, template.letters, in_template),
+        modelling.Entry(query.id, query.letters, in_query),
+    )
+    return modelling.pir(*entries, pairs, file, template.chain, template.residue_numbers)
 
 
 def _targets(options: Namespace) -> list[Any]:
