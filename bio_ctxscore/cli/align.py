@@ -41,6 +41,8 @@ def _text(alignment: Any, target: Any, query: Any, options: Namespace) -> str:
 
 
 def _for_modelling(alignment: Any, template: Any, query: Any, options: Namespace) -> str:
+    import numpy as np
+
     from bio_ctxscore.formats import modelling
 
     if alignment is None or not alignment.aligned.size:
@@ -51,6 +53,9 @@ def _for_modelling(alignment: Any, template: Any, query: Any, options: Namespace
     if options.format == "pdb":
         return modelling.backbone_pdb(query.letters, pairs[:, 1], template.backbone[pairs[:, 0]])
     in_template, in_query = (row[row >= 0] for row in columns)
+    in_template = np.setdiff1d(in_template, template.hetatm)  # MODELLER skips them by default.
+    if not len(in_template):
+        raise SettingError(f"'{template.id}' aligns only by HETATM residues, which MODELLER skips; use --format pdb")
     # Without a file's name, MODELLER looks for the entry's under the usual suffixes.
     file = os.path.basename(options.target) if os.path.isfile(options.target) else template.id
     entries = (

@@ -31,6 +31,7 @@ class Residue(NamedTuple):
     number: str
     letter: str
     atoms: Atoms
+    is_hetatm: bool = False
 
 
 class _RawResidue(NamedTuple):
@@ -122,7 +123,7 @@ def _protein_residues(raw: Iterable[_RawResidue], place: str) -> list[Residue]:
             chains.append(part)
             latest[name] = part
     named = zip(_chain_names(chains), chains, strict=True)
-    return [Residue(name, r.number, _letter(r.name) or "X", r.atoms) for name, chain in named for r in chain]
+    return [Residue(name, r.number, _letter(r.name) or "X", r.atoms, r.is_ligand) for name, chain in named for r in chain]
 
 
 def _from_gemmi(structure: Any, locate: Callable[[str], tuple[str, int, str]]) -> Iterator[_RawResidue]:

@@ -64,7 +64,8 @@ class Template:
 
     `secondary_structure` has DSSP's states HGIEBTS, C for other and ? for unknown. `accessibility` is relative,
     from 0 to 1, with NaN for unknown. `residue_numbers` are the file's own, such as '52A'. `backbone` is
-    (length, 4, 3) for N, CA, C and O, or None without coordinates.
+    (length, 4, 3) for N, CA, C and O, or None without coordinates. `hetatm` holds the positions that the file
+    gives as HETATM records.
     """
 
     id: str
@@ -75,6 +76,7 @@ class Template:
     residue_numbers: Sequence[str]
     chain: str = ""
     backbone: Floats | None = None
+    hetatm: Sequence[int] = ()
 
     @classmethod
     def from_file(cls, path: PathLike, chain: str | None = None) -> "Template":
@@ -143,7 +145,8 @@ def _by_chain(
         if own_states.count("?") <= len(rows) / 2:
             relative = np.minimum(areas[rows] / _LARGEST_AREAS[PLAIN_CODE[encode(letters)]], 1)
             numbers, atoms = tuple(residues[k].number for k in rows), None if backbone is None else backbone[rows]
-            templates.append(Template(f"{name}_{chain}", "", letters, own_states, relative, numbers, chain, atoms))
+            hetatm = () if backbone is None else tuple(at for at, k in enumerate(rows) if residues[k].is_hetatm)
+            templates.append(Template(f"{name}_{chain}", "", letters, own_states, relative, numbers, chain, atoms, hetatm))
         else:
             bare = backbone is not None and np.isnan(np.delete(backbone[rows], BACKBONE_ATOMS.index("CA"), 1)).all()
             cause = "there are only C-alpha atoms" if bare else "most residues lack backbone atoms"

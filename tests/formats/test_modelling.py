@@ -1,9 +1,11 @@
+import gzip
 import io
 import shutil
 
 import numpy as np
 import pytest
 from Bio.PDB import PDBParser
+from Bio.SeqUtils import seq1
 from support import QUERY, STRUCTURES, fasta, program
 
 from bio_ctxscore import Template
@@ -62,3 +64,18 @@ def test_models_leave_out_a_stranded_end_residue(tmp_path, ctxscore):
     assert [residue.id[1] for residue in model] == list(range(21, len(letters) + 1))
     (_, top), (_, bottom) = pir_entries(ctxscore(*command, "--format", "pir"))
     assert (top, bottom) == (TEMPLATE.letters[:2] + "-" * 20 + TEMPLATE.letters[2:], "--" + letters)
+
+
+@pytest.mark.parametrize("mode", ["global", "local"])
+def test_pir_lists_only_the_residues_of_atom_records(tmp_path, ctxscore, mode):
+    file = STRUCTURES / "1A8O.pdb.gz"  # Four selenomethionines, the first residue among them.
+    with gzip.open(file, "rt") as text:
+        residues = [
+            residue for residue in PDBParser(QUIET=True).get_structure("t", text)[0]["A"] if residue.id[0] == " "
+        ]
+    letters = Template.from_file(file).letters
+    text = ctxscore("align", file, query_file(tmp_path, letters), "--format", "pir", "--mode", mode)
+    (fields, top), (_, bottom) = pir_entries(text)
+    assert top.replace("-", "") == "".join(seq1(residue.resname) for residue in residues)
+    assert (top, bottom) == (letters.replace("M", "-"), letters)
+    assert fields[2:6] == [str(residues[0].id[1]), "A", str(residues[-1].id[1]), "A"]
