@@ -123,7 +123,9 @@ def _protein_residues(raw: Iterable[_RawResidue], place: str) -> list[Residue]:
             chains.append(part)
             latest[name] = part
     named = zip(_chain_names(chains), chains, strict=True)
-    return [Residue(name, r.number, _letter(r.name) or "X", r.atoms, r.is_ligand) for name, chain in named for r in chain]
+    return [
+        Residue(name, r.number, _letter(r.name) or "X", r.atoms, r.is_ligand) for name, chain in named for r in chain
+    ]
 
 
 def _from_gemmi(structure: Any, locate: Callable[[str], tuple[str, int, str]]) -> Iterator[_RawResidue]:

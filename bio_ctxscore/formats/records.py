@@ -128,6 +128,7 @@ class MSA:
     `matches` is (rows, columns) of codes. `insertions` is (k, 3): the row, the match column that the
     residue stands before, and its code, in reading order. `annotations` maps names such as 'ss_pred' to
     one character a match column. A master that is only a consensus is not counted.
+    `original` is what `expanded` cannot rebuild: every row and column as given, and where the match columns are.
     """
 
     id: str
@@ -138,6 +139,7 @@ class MSA:
     annotations: dict[str, str] = field(default_factory=dict)
     master_is_consensus: bool = False
     accession: str = ""
+    original: tuple[Codes, Integers] | None = None
 
     @cached_property
     def letters(self) -> str:
@@ -195,7 +197,9 @@ class MSA:
             if len(text) == len(is_match)
         }
         matches = np.ascontiguousarray(codes[:, is_match]) if len(others) else codes
-        return cls(*split_header(headers[0]), headers, matches, insertions, kept)
+        return cls(
+            *split_header(headers[0]), headers, matches, insertions, kept, original=(codes, np.flatnonzero(is_match))
+        )
 
     def refuse_nucleotides(self, place: str) -> None:
         """Judge by several rows, unless they are as short as peptides."""

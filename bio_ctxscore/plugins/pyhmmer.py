@@ -49,7 +49,7 @@ _INFORMATION_DEFAULTS = {"effective_number": "entropy", "prior_scheme": "alphabe
 
 def _digital_alignment(msa: MSA, alphabet: Any) -> Any:
     """Our alignment with its match columns as the reference line."""
-    full, places = msa.expanded()
+    full, places = msa.original or msa.expanded()  # hmmalign --mapali checks the rows and columns of the file.
     rows = [decode(row).replace("*", "X") for row in full[msa.master_is_consensus :]]
     text = TextMSA(name=msa.id, sequences=[TextSequence(name=str(k), sequence=row) for k, row in enumerate(rows)])
     text.reference = "".join(np.where(np.isin(np.arange(full.shape[1]), places), "x", "."))

@@ -146,7 +146,9 @@ def _by_chain(
             relative = np.minimum(areas[rows] / _LARGEST_AREAS[PLAIN_CODE[encode(letters)]], 1)
             numbers, atoms = tuple(residues[k].number for k in rows), None if backbone is None else backbone[rows]
             hetatm = () if backbone is None else tuple(at for at, k in enumerate(rows) if residues[k].is_hetatm)
-            templates.append(Template(f"{name}_{chain}", "", letters, own_states, relative, numbers, chain, atoms, hetatm))
+            templates.append(
+                Template(f"{name}_{chain}", "", letters, own_states, relative, numbers, chain, atoms, hetatm)
+            )
         else:
             bare = backbone is not None and np.isnan(np.delete(backbone[rows], BACKBONE_ATOMS.index("CA"), 1)).all()
             cause = "there are only C-alpha atoms" if bare else "most residues lack backbone atoms"

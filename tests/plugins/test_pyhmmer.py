@@ -278,3 +278,14 @@ def test_a_sequences_gap_probabilities_and_edited_attributes_survive_a_copy():
     ours, stock = (each.build(SEQUENCE, NULL)[0] for each in (builder.copy(), Builder(AMINO, popen=0.05, pextend=0.6)))
     assert_allclose(ours.transition_probabilities, stock.transition_probabilities, atol=1e-6)
     assert builder.copy().window_length == 50
+
+
+def test_hmmalign_maps_an_alignment_that_came_from_elsewhere(seed_file, tmp_path, ctxscore):
+    stock = Builder(AMINO, architecture="hand").build_msa(read_msa(seed_file), NULL)[0]
+    ctxscore("profile", seed_file, "--format", "hmm", "-o", tmp_path / "ours.hmm")
+    with HMMFile(tmp_path / "ours.hmm") as file:
+        written = file.read()
+    for hmm in written, ContextBuilder(AMINO).build_msa(AlignIO.read(seed_file, "stockholm"), NULL)[0]:
+        assert (hmm.reference, hmm.checksum, hmm.nseq) == (stock.reference, stock.checksum, 8)
+        assert provenance(hmm)[-1] == provenance(stock)[-1]
+        assert "row7" in mapped_alignment(hmm, seed_file)
