@@ -179,6 +179,36 @@ def diverse_swissprot(residues):
     return write_fasta(WORK / f"diverse_{residues}.fa", kept[:count])
 
 
+def train_alignments():
+    """A folder with an A3M for each train domain, made as those of the validation and test domains were."""
+    folder, scratch = WORK / "train40_msas", WORK / "sp60"
+    if not folder.exists():
+        if not (table := scratch / "train.tsv").exists():
+            scratch.mkdir(exist_ok=True)
+            run("mmseqs", "easy-linclust", swissprot(), scratch / "all", scratch / "tmp", "--min-seq-id", 0.6)
+            options = "-s 6.5 -e 1e-3 --max-seqs 300 -c 0.5 --cov-mode 2 --format-output query,target,qstart,qend,qaln,taln"
+            sides = DATA / "scop/train40.fa", scratch / "all_rep_seq.fasta"
+            run("mmseqs", "easy-search", *sides, table, scratch / "tmp", *options.split())
+        domains = {record.id: record for record in records("scop/train40.fa")}
+        texts = {name: f">{name}\n{record.letters}\n" for name, record in domains.items()}
+        for name, target, start, stop, own, theirs in map(str.split, table.read_text().splitlines()):
+            row = "".join(b.lower() if a == "-" else b for a, b in zip(own, theirs, strict=True))
+            texts[name] += f">{target}\n{'-' * (int(start) - 1)}{row}{'-' * (len(domains[name].letters) - int(stop))}\n"
+        (draft := scratch / "alignments").mkdir(exist_ok=True)
+        for name, text in texts.items():
+            (draft / f"{name}.a3m").write_text(text)
+        draft.rename(folder)
+    return folder
+
+
+def unpacked(archive):
+    """The folder that an archive of the data holds, such as scop/test20_msas."""
+    if not (folder := WORK / Path(archive).name).exists():
+        with tarfile.open(DATA / f"{archive}.tar.xz") as file:
+            file.extractall(WORK, filter="data")
+    return folder
+
+
 def homstrad(which="all"):
     """A folder of HOMSTRAD's alignments: 'all', 'test', or 'other' for those outside the test folds."""
     folder, test = WORK / f"homstrad_{which}", {record.id for record in records("homstrad/test_families.fa")}

@@ -24,15 +24,15 @@ vectors() {
 teacher() { heads t6_8M 500000 1; }
 labels() { train labels work/t6_8M.npz "$(made 'diverse_swissprot(20_000_000)')" --rough -o work/labels; }
 library() { train library "$profiles" work/labels -o $providers/library.npz; }
-crf() { train crf "$profiles" work/labels --start library --rounds 16 --mutation 0.2 -o $providers/crf.npz; }
+crf() { train crf "$profiles" work/labels --start library --epochs 16 --mutation 0.2 -o $providers/crf.npz; }
 network() {
     train network "$data"/structure/train_{ss3,dssp}.tsv.gz "$data/scop/structure.tsv.gz" \
         "$data/homstrad/domains.tsv.gz" --profiles "$profiles" --labels work/labels \
-        --exclude "$(made 'threading_queries()')" --rounds 2 -o work/network.npz
+        --exclude "$(made 'threading_queries()')" --epochs 2 -o work/network.npz
 }
 context() {
     train scorer work/network.npz "$data/scop/train_pairs.tsv" --proteins "$data"/scop/train{40,_extra}.fa \
-        --held-out "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(3000)')" --rounds 30 \
+        --held-out "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(3000)')" --epochs 30 \
         -o $providers/context.npz
 }
 esm2_8m() { vectors t6_8M 350000 1 esm2-8m; }

@@ -9,12 +9,12 @@ from bio_ctxscore.cli.train_common import (
     PASS_OPTIONS,
     add_embeddings,
     add_model,
-    rounds,
+    epochs,
     save,
     stored_provider,
 )
 
-_ROUND_OPTIONS = {"rounds": int, "samples": int, "seed": int}
+_EPOCH_OPTIONS = {"epochs": int, "samples": int, "seed": int}
 _SVM_OPTIONS = {"features": str, "loss": str, "mode": str, "precision": float, "groups": int, "seed": int}
 _SHAPE_OPTIONS = {"states": int, "window": int}
 _CRF_OPTIONS = dict.fromkeys(("learning_rate", "prior_width", "prior_decay", "mutation"), float)
@@ -23,7 +23,7 @@ _CRF_OPTIONS = dict.fromkeys(("learning_rate", "prior_width", "prior_decay", "mu
 def add_command(commands: Any) -> None:
     parser = commands.add_parser("train", help="train a model; the same command resumes after an interruption")
     models = parser.add_subparsers(required=True, metavar="KIND")
-    shared = _SHAPE_OPTIONS | _ROUND_OPTIONS
+    shared = _SHAPE_OPTIONS | _EPOCH_OPTIONS
     library = add_model(models, "library", "generative context library", _library, shared)
     crf = add_model(models, "crf", "discriminative context model", _crf, shared | _CRF_OPTIONS)
     for each in library, crf:
@@ -59,8 +59,8 @@ def _library(options: Namespace) -> None:
 
     check_model_name(options.output, ".lib")
     common.refuse_overwriting(options.output, *options.data)
-    settings = common.given(options, *_SHAPE_OPTIONS, *_ROUND_OPTIONS)
-    save(train_library(TrainingColumns.from_files(options.data), **settings, **rounds(options, "library")), options)
+    settings = common.given(options, *_SHAPE_OPTIONS, *_EPOCH_OPTIONS)
+    save(train_library(TrainingColumns.from_files(options.data), **settings, **epochs(options, "library")), options)
 
 
 def _crf(options: Namespace) -> None:
@@ -76,9 +76,9 @@ def _crf(options: Namespace) -> None:
     columns = TrainingColumns.from_files(options.data)
     start: Any = options.start and load_provider(options.start)
     if not start:
-        start = train_library(columns, **common.given(options, *_SHAPE_OPTIONS, "seed"), **rounds(options, "library"))
-    settings = common.given(options, *_ROUND_OPTIONS, *_CRF_OPTIONS)
-    save(train_crf(columns, start=start, **settings, **rounds(options, "crf")), options)
+        start = train_library(columns, **common.given(options, *_SHAPE_OPTIONS, "seed"), **epochs(options, "library"))
+    settings = common.given(options, *_EPOCH_OPTIONS, *_CRF_OPTIONS)
+    save(train_crf(columns, start=start, **settings, **epochs(options, "crf")), options)
 
 
 def _predictor(options: Namespace) -> None:
@@ -94,7 +94,7 @@ def _predictor(options: Namespace) -> None:
         start=options.start and StructurePredictor.read(options.start),
         exclude=[protein.letters for protein in read_proteins(options.exclude).values()],
         **common.given(options, "width", *PASS_OPTIONS),
-        **rounds(options, "predictor", "held-out Q3"),
+        **epochs(options, "predictor", "held-out Q3"),
     )
     save(model, options)
 
@@ -104,7 +104,7 @@ def _structure(options: Namespace) -> None:
 
     common.refuse_overwriting(options.output, *options.data, *options.proteins)
     references = read_references(options.data, read_proteins(options.proteins))
-    settings = common.given(options, "width", *PASS_OPTIONS) | rounds(options, "structure", "held-out bits gained")
+    settings = common.given(options, "width", *PASS_OPTIONS) | epochs(options, "structure", "held-out bits gained")
     save(train_structure_provider(references, **settings), options)
 
 
@@ -118,7 +118,7 @@ def _threading(options: Namespace) -> None:
         validation=options.validation and read_references(options.validation, proteins),
         provider=stored_provider(options.provider or ("esm2" if options.features == "esm2" else "context"), options),
         **common.given(options, "c", *_SVM_OPTIONS),
-        **rounds(options, "threading", "validation accuracy"),
+        **epochs(options, "threading", "validation accuracy"),
     )
     save(model, options)
 

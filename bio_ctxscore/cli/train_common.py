@@ -7,10 +7,10 @@ from typing import Any
 
 DATA_HELP = "a folder or file of alignments, or profile arrays (.npz)"
 _TEXT_FORMATS = ("library", "crf")
-PASS_OPTIONS = {"rounds": int, "seed": int}
+PASS_OPTIONS = {"epochs": int, "seed": int}
 _HELP = {
-    "rounds": "passes, each ending in a checkpoint",
-    "samples": "windows a round",
+    "epochs": "passes, each ending in a checkpoint",
+    "samples": "windows an epoch",
     "seed": "of the random numbers (default 0)",
     "states": "context states (default 4000)",
     "window": "columns a state, odd (default 13)",
@@ -43,8 +43,8 @@ def add_model(models: Any, name: str, text: str, run: Any, options: dict[str, An
     return parser
 
 
-def rounds(options: Namespace, stage: str, figure: str = "held-out log2 likelihood") -> dict[str, Any]:
-    """The checkpoint and report of one stage of training. Each round's figure is a result."""
+def epochs(options: Namespace, stage: str, figure: str = "held-out log2 likelihood") -> dict[str, Any]:
+    """The checkpoint and report of one stage of training. Each epoch's figure is a result."""
     checkpoint = f"{options.output}.{stage}.checkpoint"
     options.checkpoints = [*getattr(options, "checkpoints", []), checkpoint]
 

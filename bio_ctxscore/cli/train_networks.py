@@ -9,7 +9,7 @@ from bio_ctxscore.cli.train_common import (
     PASS_OPTIONS,
     add_embeddings,
     add_model,
-    rounds,
+    epochs,
     save,
     stored_provider,
 )
@@ -70,7 +70,7 @@ def _heads(options: Namespace) -> None:
         deepest(read_training_profiles(options.profiles), options.columns),
         shapes=options.shapes and {row["id"]: row["3di"] for row in read_table(options.shapes, "id", "3di")},
         **common.given(options, "width", *PASS_OPTIONS),
-        **rounds(options, "heads"),
+        **epochs(options, "heads"),
     )
     save(model, options)
 
@@ -81,7 +81,7 @@ def _labels(options: Namespace) -> None:
     from bio_ctxscore.training.labels import write_labels
 
     sequences = (record.letters for record in read_fasta(options.data))
-    report = rounds(options, "labels", "bits a residue")["report"]
+    report = epochs(options, "labels", "bits a residue")["report"]
     teacher = load_provider(options.teacher)
     write_labels(teacher, sequences, options.output, share=options.share, rough=options.rough, report=report)
 
@@ -99,7 +99,7 @@ def _network(options: Namespace) -> None:
         labels=read_labels(options.labels) if options.labels else (),
         exclude=[protein.letters for protein in read_proteins(options.exclude).values()],
         **common.given(options, "width", *PASS_OPTIONS),
-        **rounds(options, "network"),
+        **epochs(options, "network"),
     )
     save(model, options)
 
@@ -118,6 +118,6 @@ def _scorer(options: Namespace) -> None:
         read_fasta(options.held_out),
         decoys=read_fasta(options.decoys) if options.decoys else (),
         **common.given(options, "width", *PASS_OPTIONS),
-        **rounds(options, "scorer", "mean probability of reference pairs"),
+        **epochs(options, "scorer", "mean probability of reference pairs"),
     )
     save(model, options)

@@ -23,6 +23,7 @@ from bio_ctxscore.profiles import Profile, as_profile
 STATES, BURIAL, SHAPES, RESIDUES = OUTPUTS = slice(0, 3), slice(3, 8), slice(8, 28), slice(28, 48)
 _EDGES = np.array([0, *(group.stop for group in OUTPUTS)])
 _PER_BACKGROUND = (1 / BACKGROUND).astype(np.float32)
+LOG_ODDS_FLOOR = 0.02
 _REMEMBERED_BYTES = 1 << 27
 _PAIR = "pair_"
 
@@ -35,7 +36,7 @@ def network_inputs(profile: Profile, embedding: Floats | None = None, kind: Any 
 _INPUTS_OF_CODE = network_inputs(as_profile(LETTERS + "A"))  # A final * would be dropped.
 
 
-def _sequence_inputs(letters: str, embedding: Floats | None = None) -> Floats:
+def sequence_inputs(letters: str, embedding: Floats | None = None) -> Floats:
     own = _INPUTS_OF_CODE.take(encode(letters), axis=0)
     return own if embedding is None else np.hstack([own, embedding], dtype=np.float32)
 
@@ -50,7 +51,7 @@ class Reading(NamedTuple):
     @property
     def log_odds(self) -> Floats:
         """(length, 20), natural logarithms"""
-        return np.log(self.probabilities[:, RESIDUES] * _PER_BACKGROUND + 0.02)
+        return np.log(self.probabilities[:, RESIDUES] * _PER_BACKGROUND + LOG_ODDS_FLOOR)
 
     @property
     def features(self) -> Floats:
@@ -100,7 +101,7 @@ class NeuralProvider:
         new = [letters for letters, reading in found.items() if reading is None]
         embeddings: Sequence[Any] = self.encoder.embed(new) if self.encoder and new else [None] * len(new)
         for letters, embedding in zip(new, embeddings, strict=True):
-            found[letters] = reading = self.read_inputs(_sequence_inputs(letters, embedding))
+            found[letters] = reading = self.read_inputs(sequence_inputs(letters, embedding))
             self._remember(letters, reading)
         return [found[letters] for letters in sequences]
 
@@ -110,7 +111,7 @@ class NeuralProvider:
             return self.read_sequences(sequences)[0]
         if self.encoder:
             return Reading(*map(np.vstack, zip(*self.read_sequences(sequences), strict=True)))
-        return self.read_inputs(_sequence_inputs("".join(sequences)), offsets_of(sequences))
+        return self.read_inputs(sequence_inputs("".join(sequences)), offsets_of(sequences))
 
     def _remember(self, key: str, reading: Reading) -> Reading:
         if self._remembered.getsizeof(reading) <= self._remembered.maxsize:

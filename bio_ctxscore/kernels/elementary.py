@@ -12,7 +12,7 @@ _SMALLEST_POWER = -60.0  # Keeps products of results clear of slow subnormal num
 
 @inline
 def exp2(power: Any) -> Any:
-    """2 ** power for power <= 0. Anything lower than -60 counts as -60."""
+    """2 ** power for power < 127. Anything lower than -60 counts as -60."""
     power = maximum(power, _SMALLEST_POWER)
     whole = floor(power + 0.5)
     x = (power - whole) * _LN2

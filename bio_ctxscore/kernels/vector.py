@@ -75,7 +75,9 @@ def _loader(vector_of: Callable[[Any], Vector]) -> Any:
 
 
 load = _loader(native)
-load8 = _loader(lambda array: Vector(array.dtype, 8))  # For sums whose order must not depend on the host.
+# For sums whose order must not depend on the host.
+load8 = _loader(lambda array: Vector(array.dtype, 8))
+load16 = _loader(lambda array: Vector(array.dtype, 16))
 
 
 @intrinsic
@@ -217,13 +219,24 @@ def mantissa(_: Any, value: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def shift(_: Any, value: Any, count: Any, fill: Any) -> Any:
-    """Move each lane up by the constant `count`, with `fill` coming in."""
+    """Move each lane up by the constant `count`, with the top lanes of `fill` coming in."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sources = [k - count.literal_value if k >= count.literal_value else value.lanes for k in range(value.lanes)]
-        return shuffle(builder, args[0], as_vector(context, builder, args[2], fill, value), sources)
+        sources = [value.lanes + k - count.literal_value for k in range(value.lanes)]
+        return shuffle(builder, as_vector(context, builder, args[2], fill, value), args[0], sources)
 
     return (value(value, count, fill), emit) if isinstance(count, types.IntegerLiteral) else None
+
+
+def _permutation(sources_of: Callable[[int], list[int]]) -> Any:
+    def typer(_: Any, value: Any) -> Any:
+        return _lanewise(lambda builder, vector, x: shuffle(builder, x, x, sources_of(vector.lanes)), value)
+
+    return intrinsic(typer)
+
+
+top_lane = _permutation(lambda count: [count - 1] * count)  # In every lane.
+reverse = _permutation(lambda count: list(range(count))[::-1])
 
 
 @intrinsic

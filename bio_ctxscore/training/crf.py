@@ -13,7 +13,7 @@ from bio_ctxscore.kernels import mixture as kernels
 from bio_ctxscore.kernels.adam import adam_step
 from bio_ctxscore.training.columns import TrainingColumns
 from bio_ctxscore.training.library import train_library
-from bio_ctxscore.training.rounds import Report, State, require_positive, run_rounds
+from bio_ctxscore.training.epochs import Report, State, require_positive, run_epochs
 
 _BATCH = 4096
 _BLOCK = 128  # Windows whose state weights are held at once.
@@ -73,7 +73,7 @@ def train_crf(
     data: Any,
     *,
     start: ContextLibrary | CRF | None = None,
-    rounds: int = 30,
+    epochs: int = 30,
     samples: int = 1_000_000,
     learning_rate: float = 0.02,
     prior_width: float = 1.6,
@@ -88,11 +88,11 @@ def train_crf(
     `data` is anything that `TrainingColumns.of` takes. Training begins at `start`, by default a library
     fitted to the same data. Context weights have a Gaussian prior whose standard deviation is
     `prior_width * prior_decay ** distance from the centre`. A share `mutation` of the context residues is
-    redrawn from the profile, as in a homologue. A round draws `samples` windows, or fewer from little data.
-    An existing `checkpoint` is resumed. `report` gets the held-out log2 likelihood a residue after each round.
+    redrawn from the profile, as in a homologue. An epoch draws `samples` windows, or fewer from little data.
+    An existing `checkpoint` is resumed. `report` gets the held-out log2 likelihood a residue after each epoch.
     """
     require_positive(
-        rounds=rounds, samples=samples, learning_rate=learning_rate, prior_width=prior_width, prior_decay=prior_decay
+        epochs=epochs, samples=samples, learning_rate=learning_rate, prior_width=prior_width, prior_decay=prior_decay
     )
     if not 0 <= mutation <= 1:
         raise SettingError(f"mutation must be from 0 to 1, not {mutation}")
@@ -126,7 +126,7 @@ def train_crf(
     def advance(state: State, number: int, rng: np.random.Generator) -> float:
         for step, centres in enumerate(columns.sample(steps * batch, rng).reshape(steps, batch), number * steps):
             windows = _mutated_windows(columns, centres, window, mutation, rng)
-            rate = learning_rate * (1 - step / (rounds * steps))
+            rate = learning_rate * (1 - step / (epochs * steps))
             for name, slopes in likelihood_gradient(state, columns, centres, windows).items():
                 slopes -= pulls[name] * (state[name] - means[name])
                 adam_step(state[name].ravel(), slopes.ravel(), *state[f"{name}_moments"], rate, step + 1)
@@ -137,7 +137,7 @@ def train_crf(
         "start": hashlib.sha256(initial.context_weights.tobytes()).hexdigest(),
         "options": [samples, learning_rate, prior_width, prior_decay, mutation],
     }
-    state = run_rounds(
-        begin, advance, rounds=rounds, seed=seed, settings=settings, checkpoint=checkpoint, report=report
+    state = run_epochs(
+        begin, advance, epochs=epochs, seed=seed, settings=settings, checkpoint=checkpoint, report=report
     )
     return CRF(state["bias"], state["context"].transpose(2, 0, 1), state["emission"])

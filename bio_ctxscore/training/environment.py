@@ -15,7 +15,7 @@ from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.scoring.pairwise import aligned_pairs
 from bio_ctxscore.training.network import Example, fit_network
 from bio_ctxscore.training.proteins import Reference
-from bio_ctxscore.training.rounds import Report, require_positive
+from bio_ctxscore.training.epochs import Report, require_positive
 
 _MOST_IDENTITY = 0.4  # Closer pairs would teach that nothing changes.
 
@@ -24,13 +24,13 @@ def train_structure_provider(
     references: Sequence[Reference],
     *,
     width: int = 64,
-    rounds: int = 6,
+    epochs: int = 6,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     report: Report | None = None,
 ) -> StructureProvider:
     """Fit the correction to `crf`. `report` gets the bits a residue that it gains on held-out groups."""
-    require_positive(width=width, rounds=rounds)
+    require_positive(width=width, epochs=epochs)
     base, seen = load_provider("crf"), dict[int, Any]()
     for template, query, corners, group in references:
         in_template, in_query = aligned_pairs(corners)
@@ -54,5 +54,5 @@ def train_structure_provider(
         return float(sum(gain.sum() for gain in gains) / sum(example.counts.sum() for example in held_out) / np.log(2))
 
     shape: dict[str, Any] = {"width": width, "reach": 1, "dilations": (3,), "learning_rate": 2e-3, "decay": 1.0}
-    run: dict[str, Any] = {"rounds": rounds, "seed": seed, "checkpoint": checkpoint, "report": report}
+    run: dict[str, Any] = {"epochs": epochs, "seed": seed, "checkpoint": checkpoint, "report": report}
     return StructureProvider(fit_network(training, [slice(0, 20)], judge, **shape, **run), base)

@@ -14,7 +14,7 @@ from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.arrays import Archive, write_model
 from bio_ctxscore.formats.files import PathLike, files_in
 from bio_ctxscore.homology.shards import portions
-from bio_ctxscore.training.rounds import Report
+from bio_ctxscore.training.epochs import Report
 
 _PART_RESIDUES = 100_000
 _STEP_RESIDUES = 8_000

@@ -11,7 +11,7 @@ from bio_ctxscore.context.mixture import softmax
 from bio_ctxscore.context.network import Network, taps
 from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.kernels.adam import adam_step
-from bio_ctxscore.training.rounds import State, run_rounds
+from bio_ctxscore.training.epochs import State, run_epochs
 
 
 class Example(NamedTuple):
@@ -130,13 +130,13 @@ def fit_network(
     dilations: Sequence[int],
     learning_rate: float,
     decay: float,
-    rounds: int,
+    epochs: int,
     initial: Network | None = None,
     dropout: float = 0,
     batch_residues: int = 1500,
     **run: Any,
 ) -> Network:
-    """Train with weight decay and a falling rate. A round is one pass. `run` goes to `run_rounds`."""
+    """Train with weight decay and a falling rate. An epoch is one pass. `run` goes to `run_epochs`."""
     shapes = [((2 * reach + 1) * examples[0].inputs.shape[1] + 1, width), *[(3 * width + 1, width)] * len(dilations)]
     shapes.append((width + 1, examples[0].counts.shape[1]))
 
@@ -157,7 +157,7 @@ def fit_network(
         batches = list(portions(shuffled, lambda example: len(example.inputs), batch_residues))
         for done, batch in enumerate(batches):
             state["steps"] = step = int(state["steps"]) + 1
-            rate = learning_rate * min(step / 50, 1 - (number + done / len(batches)) / rounds)
+            rate = learning_rate * min(step / 50, 1 - (number + done / len(batches)) / epochs)
             for k, slopes in enumerate(likelihood_gradient(network, batch, groups, dropout, rng)):
                 network.layers[k] *= np.float32(1 - rate * decay)
                 climb(network.layers[k], slopes, state[f"moments{k}"], rate, step, k < len(shapes) - 1)
@@ -167,4 +167,4 @@ def fit_network(
     for example in examples:
         digest.update(example.counts.tobytes())
     settings = {"data": digest.hexdigest(), "shapes": shapes, "rates": [learning_rate, decay]}
-    return network_of(run_rounds(start, advance, rounds=rounds, settings=settings, **run))
+    return network_of(run_epochs(start, advance, epochs=epochs, settings=settings, **run))

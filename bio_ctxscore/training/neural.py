@@ -18,7 +18,7 @@ from bio_ctxscore.structure import Template
 from bio_ctxscore.training.columns import divergence, is_inner
 from bio_ctxscore.training.network import Example, fit_network
 from bio_ctxscore.training.predictor import labelled_profiles, structure_labels, unseen_templates
-from bio_ctxscore.training.rounds import Report, require_positive
+from bio_ctxscore.training.epochs import Report, require_positive
 
 _FULL_NEFF = 9.0  # Deeper columns weigh no more.
 _LONGEST_EMBEDDED = 500
@@ -78,7 +78,7 @@ def train_heads(
     *,
     shapes: Mapping[str, str] | None = None,
     width: int = 128,
-    rounds: int = 4,
+    epochs: int = 4,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     report: Report | None = None,
@@ -87,7 +87,7 @@ def train_heads(
 
     `shapes` has 3Di strings by protein id. `report` gets the held-out log2 likelihood a label.
     """
-    require_positive(width=width, rounds=rounds)
+    require_positive(width=width, epochs=epochs)
     shapes, profiles = shapes or {}, list(profiles)
     proteins = [protein for protein in proteins if isinstance(protein, Template) or protein.id in shapes]
     sequences = [each.letters for each in [*proteins, *profiles]]
@@ -104,7 +104,7 @@ def train_heads(
         examples.append(_example(as_profile(protein.letters), states[protein.letters], *labels))
     del states
     shape = {"width": width, "reach": 0, "dilations": (1, 2, 4), "learning_rate": 1.5e-3, "decay": 0.5, "dropout": 0.1}
-    run = {"rounds": rounds, "seed": seed, "checkpoint": checkpoint, "report": report}
+    run = {"epochs": epochs, "seed": seed, "checkpoint": checkpoint, "report": report}
     return NeuralProvider(_fit(examples, (), **shape, **run), encoder)
 
 
@@ -115,7 +115,7 @@ def train_network(
     labels: Iterable[tuple[str, Floats]] = (),
     exclude: Iterable[str] = (),
     width: int = 144,
-    rounds: int = 1,
+    epochs: int = 1,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     report: Report | None = None,
@@ -125,12 +125,12 @@ def train_network(
     It learns structure from alignments too, where a profile is of a template's protein. Templates that share
     12 consecutive residues with a sequence in `exclude` are left out. `report` is as in `train_heads`.
     """
-    require_positive(width=width, rounds=rounds)
+    require_positive(width=width, epochs=epochs)
     templates, profiles, structure = unseen_templates(templates, exclude), list(profiles), slice(0, BURIAL.stop)
     examples = [_example(template.profile, None, (structure, structure_labels(template))) for template in templates]
     examples += [_example(part, None, (structure, known)) for part, known in labelled_profiles(templates, profiles)]
     examples += [_substitutions(profile, None) for profile in profiles if profile.neff.mean() >= 4]
     taught = [_example(as_profile(letters), None, (slice(None), values)) for letters, values in labels]
     shape = {"width": width, "reach": 4, "dilations": (1, 2, 4, 8, 16, 1, 3, 9), "learning_rate": 7e-3, "decay": 0.04}
-    run = {"rounds": rounds, "seed": seed, "checkpoint": checkpoint, "report": report, "batch_residues": 3000}
+    run = {"epochs": epochs, "seed": seed, "checkpoint": checkpoint, "report": report, "batch_residues": 3000}
     return NeuralProvider(_fit(examples, taught, **shape, **run), None, load_provider("crf"))

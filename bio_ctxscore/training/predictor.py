@@ -14,7 +14,7 @@ from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.structure.template import Template, accessibility_classes, three_state_codes
 from bio_ctxscore.training.network import Example, fit_network
-from bio_ctxscore.training.rounds import Report, require_positive
+from bio_ctxscore.training.epochs import Report, require_positive
 
 _WORD = 12  # Proteins that share a word this long are taken for the same.
 _GROUPS = slice(0, 3), slice(3, 8)
@@ -78,7 +78,7 @@ def train_predictor(
     exclude: Iterable[str] = (),
     start: StructurePredictor | None = None,
     width: int = 96,
-    rounds: int = 6,
+    epochs: int = 6,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     report: Report | None = None,
@@ -89,7 +89,7 @@ def train_predictor(
     for those stay as noisy as for new proteins. Training from `start` also learns from the other profiles,
     model-labelled by `start`. `report` gets the held-out share of right states.
     """
-    require_positive(width=width, rounds=rounds)
+    require_positive(width=width, epochs=epochs)
     exclude = list(exclude)
     kept = unseen_templates(templates, exclude)
     if len(kept) < 2:
@@ -115,5 +115,5 @@ def train_predictor(
         "initial": start and start.network,
     }
     shape["learning_rate"] = 1e-3 if start else 2e-3
-    run: dict[str, Any] = {"rounds": rounds, "seed": seed, "checkpoint": checkpoint, "report": report}
+    run: dict[str, Any] = {"epochs": epochs, "seed": seed, "checkpoint": checkpoint, "report": report}
     return StructurePredictor(fit_network(examples[held:], _GROUPS, judge, decay=0.2, **shape, **run))

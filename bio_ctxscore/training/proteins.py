@@ -16,6 +16,21 @@ from bio_ctxscore.homology.sources import read_records
 from bio_ctxscore.scoring.pairwise import tidy_path
 from bio_ctxscore.structure import Template
 
+# Related folds, whose pairs are neither true nor false (Angermueller et al. 2012).
+_RELATED_FOLDS = ("b.66 b.67 b.68 b.69 b.70", "c.2 c.3 c.4 c.5 c.30 c.66 c.78 c.79 c.111", "a.1 d.58")
+_GROUP_OF_FOLD = {fold: group for group in _RELATED_FOLDS for fold in group.split()}
+
+
+def class_of(description: str, depth: int) -> str:
+    """Return the first levels of the SCOP class, such as a.1.1.1, that a description starts with, or else ''."""
+    parts = description.split(" ")[0].split(".")
+    return ".".join(parts[:depth]) if len(parts) == 4 and parts[1].isdigit() else ""
+
+
+def fold_of(description: str) -> str:
+    """The same for the fold, where related folds count as one."""
+    return _GROUP_OF_FOLD.get(fold := class_of(description, 2), fold)
+
 
 def _table_proteins(path: PathLike, splits: Iterable[str] | None) -> Iterator[Any]:
     for row in read_table(path, "id", "sequence"):

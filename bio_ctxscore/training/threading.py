@@ -15,7 +15,7 @@ from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs
 from bio_ctxscore.scoring.threader import ThreadingScorer
 from bio_ctxscore.training.alignment_svm import LOSS_TOLERANCES, AlignmentProblem, describe_references
 from bio_ctxscore.training.proteins import Reference
-from bio_ctxscore.training.rounds import Report, State, require_positive, run_rounds
+from bio_ctxscore.training.epochs import Report, State, require_positive, run_epochs
 from bio_ctxscore.training.threading_statistics import train_threading_statistics
 
 _FULL_GROUP = 20  # Pairs. Larger groups weigh as much as this many.
@@ -79,7 +79,7 @@ def train_threading(
 
     Training stops when the objective is within C * `precision` of its least. `groups` of pairs share a slack;
     as many groups as pairs gives the paper's algorithm. `calibrate` fits the E-values of fold recognition.
-    `provider` has the vectors that are among the features. A round is one value of C, smallest first,
+    `provider` has the vectors that are among the features. An epoch is one value of C, smallest first,
     after which `report` gets the validation Q (or Q4).
     """
     values = sorted(np.atleast_1d(c).tolist())
@@ -103,8 +103,8 @@ def train_threading(
 
     digest = hashlib.sha256(b"".join(case.partners.tobytes() for case in cases + held_out)).hexdigest()
     settings = {"data": digest, "options": [features, loss, mode, values, precision, groups]}
-    run: dict[str, Any] = {"rounds": len(values), "seed": seed, "checkpoint": checkpoint, "report": report}
-    weights = run_rounds(lambda _: {"accuracy": -1.0}, advance, settings=settings, **run)["weights"]
+    run: dict[str, Any] = {"epochs": len(values), "seed": seed, "checkpoint": checkpoint, "report": report}
+    weights = run_epochs(lambda _: {"accuracy": -1.0}, advance, settings=settings, **run)["weights"]
     factor = np.float32(_half_bits(ThreadingScorer(features, weights, provider=provider), validation))
     scorer = ThreadingScorer(features, weights * factor, provider=provider)
     scorer.centres = _centres(scorer, references)

@@ -29,7 +29,7 @@ def test_a_network_learns_from_its_teacher(tmp_path, rng, ctxscore):
     (tmp_path / "family.a3m").write_text(family(rng, PROTEINS[0].letters, 20))
     ctxscore("train", "labels", "context", fasta(tmp_path / "in.fa", PROTEINS[1:]), "-o", tmp_path / "labels")
     data = STRUCTURES, "--profiles", tmp_path / "family.a3m", "--labels", tmp_path / "labels"
-    ctxscore("train", "network", *data, "--width", 24, "--rounds", 60, "-o", tmp_path / "student.npz")
+    ctxscore("train", "network", *data, "--width", 24, "--epochs", 60, "-o", tmp_path / "student.npz")
     student, teacher = (
         np.log(load_provider(name).predict(PROTEINS[0])) for name in (tmp_path / "student.npz", "context")
     )
@@ -53,7 +53,7 @@ def test_vectors_learn_to_align_and_to_search(tmp_path, rng, ctxscore, monkeypat
         fasta(tmp_path / "held.fa", domains[60:120]),
     )
     ctxscore(
-        "train", "scorer", "context", tmp_path / "pairs.tsv", *data, "--rounds", 2, "-o", model := tmp_path / "m.npz"
+        "train", "scorer", "context", tmp_path / "pairs.tsv", *data, "--epochs", 2, "-o", model := tmp_path / "m.npz"
     )
     unseen = domains[120:]
     found = [

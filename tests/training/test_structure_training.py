@@ -136,13 +136,13 @@ def test_the_commands_train_on_a_users_files(rng, tmp_path, ctxscore):
     assert ContextAligner(scorer=tmp_path / "t.npz").align(template, query)[0].indices[:, -5].tolist() == [46, 43]
     assert next(search(template.profile, STRUCTURES, scorer=tmp_path / "t.npz"))[0].target.id == template.id
 
-    ctxscore("train", "structure", *data, "--rounds", 1, "-o", tmp_path / "s.npz")
+    ctxscore("train", "structure", *data, "--epochs", 1, "-o", tmp_path / "s.npz")
     assert load_provider(tmp_path / "s.npz").predict(template).shape == (len(template), 20)
 
     (tmp_path / "profile.a3m").write_text(family(rng, template.letters, 20, share=0.9))
     predictor = "train", "predictor", STRUCTURES, "--profiles", tmp_path / "profile.a3m", "--width", 16
-    ctxscore(*predictor, "--rounds", 150, "-o", tmp_path / "p.npz")
-    ctxscore(*predictor, "--rounds", 1, "--start", tmp_path / "p.npz", "-o", tmp_path / "p2.npz")
+    ctxscore(*predictor, "--epochs", 150, "-o", tmp_path / "p.npz")
+    ctxscore(*predictor, "--epochs", 1, "--start", tmp_path / "p.npz", "-o", tmp_path / "p2.npz")
     learned = [predict_structure(t.letters, predictor=tmp_path / "p2.npz").secondary_structure for t in templates]
     truth = "".join(t.three_states for t in templates)
     assert np.mean([a == b for a, b in zip("".join(learned), truth, strict=True)]) > 0.7

@@ -43,8 +43,8 @@ def test_the_gradient_equals_finite_differences(rng, arrays):
 def test_the_crf_learns_context_and_beats_its_start(arrays):
     figures = []
     report = {"report": lambda done, total, figure: figures.append(figure)}
-    library = train_library(arrays, states=30, window=3, rounds=3, **report)
-    crf = train_crf(arrays, start=library, rounds=40, learning_rate=0.2, mutation=0, **report)
+    library = train_library(arrays, states=30, window=3, epochs=3, **report)
+    crf = train_crf(arrays, start=library, epochs=40, learning_rate=0.2, mutation=0, **report)
     assert figures[-1] > figures[2] + 0.1
     assert crf.predict("AEAL")[1].argmax() == 0
     assert crf.predict("LEAL")[1].argmax() == 9
@@ -52,20 +52,20 @@ def test_the_crf_learns_context_and_beats_its_start(arrays):
 
 @pytest.mark.parametrize("kind", ["library", "crf"])
 def test_a_resumed_run_equals_an_unbroken_one(arrays, tmp_path, kind):
-    start = {"start": train_library(arrays, states=9, window=3, rounds=1)} if kind == "crf" else {"states": 9}
+    start = {"start": train_library(arrays, states=9, window=3, epochs=1)} if kind == "crf" else {"states": 9}
 
     def train(**options):
-        return (train_crf if kind == "crf" else train_library)(arrays, rounds=3, **start, **options).predict("AELV")
+        return (train_crf if kind == "crf" else train_library)(arrays, epochs=3, **start, **options).predict("AELV")
 
     def interrupt(done, *_):
         if done == 2:
             raise KeyboardInterrupt
 
-    checkpoint, rounds = tmp_path / "run.checkpoint", []
+    checkpoint, epochs = tmp_path / "run.checkpoint", []
     with pytest.raises(KeyboardInterrupt):
         train(checkpoint=checkpoint, report=interrupt)
-    assert_array_equal(train(checkpoint=checkpoint, report=lambda done, *_: rounds.append(done)), train())
-    assert rounds == [3]
+    assert_array_equal(train(checkpoint=checkpoint, report=lambda done, *_: epochs.append(done)), train())
+    assert epochs == [3]
     assert not np.array_equal(train(seed=1), train())
     with pytest.raises(SettingError, match="other data or settings"):
         train(checkpoint=checkpoint, seed=1)
@@ -76,7 +76,7 @@ def test_the_command_trains_on_a_folder_of_alignments(rng, tmp_path, ctxscore, k
     (folder := tmp_path / "alignments").mkdir()
     for number in range(4):
         (folder / f"{number}.a3m").write_text(family(rng, random_protein(rng, 60), 12))
-    output = ctxscore("train", kind, folder, "-o", tmp_path / name, "--states", 10, "--rounds", 2)
+    output = ctxscore("train", kind, folder, "-o", tmp_path / name, "--states", 10, "--epochs", 2)
     assert f"{kind} round 2 of 2: held-out log2 likelihood -" in output
     assert load_provider(tmp_path / name).predict("ACD").shape == (3, 20)
     assert {path.name for path in tmp_path.iterdir()} == {"alignments", name}

@@ -1,4 +1,4 @@
-"""The loop that every trainer shares: seeded rounds, checkpoints and progress."""
+"""The loop that every trainer shares: seeded epochs, checkpoints and progress."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from bio_ctxscore.formats.arrays import read_model, write_model
 from bio_ctxscore.formats.files import PathLike
 
 State = dict[str, Any]
-Report = Callable[[int, int, float], None]  # Rounds done, rounds in all, held-out figure.
+Report = Callable[[int, int, float], None]  # Rounds done, epochs in all, held-out figure.
 
 
 def require_positive(**settings: float) -> None:
@@ -21,11 +21,11 @@ def require_positive(**settings: float) -> None:
             raise SettingError(f"{name} must be positive, not {value}")
 
 
-def run_rounds(
+def run_epochs(
     start: Callable[[np.random.Generator], State],
     advance: Callable[[State, int, np.random.Generator], float],
     *,
-    rounds: int,
+    epochs: int,
     seed: int,
     settings: dict[str, Any],
     checkpoint: PathLike | None,
@@ -34,7 +34,7 @@ def run_rounds(
     """Run `advance`, which edits the state in place. A resumed run ends exactly as an unbroken one."""
     if seed < 0:
         raise SettingError(f"seed must be zero or more, not {seed}")
-    description = json.dumps(settings | {"rounds": rounds, "seed": seed}, sort_keys=True)
+    description = json.dumps(settings | {"epochs": epochs, "seed": seed}, sort_keys=True)
     state: State
     if checkpoint is not None and os.path.exists(checkpoint):
         state = read_model(checkpoint)[1]
@@ -42,11 +42,11 @@ def run_rounds(
             raise SettingError(f"{checkpoint}: this checkpoint has other data or settings; delete it to start again")
     else:
         state = start(np.random.default_rng([seed, 0])) | {"settings": description, "done": 0}
-    for number in range(int(state["done"]), rounds):
+    for number in range(int(state["done"]), epochs):
         figure = advance(state, number, np.random.default_rng([seed, number + 1]))
         state["done"] = number + 1
         if checkpoint is not None:
             write_model(checkpoint, "checkpoint", state)
         if report:
-            report(number + 1, rounds, figure)
+            report(number + 1, epochs, figure)
     return state
