@@ -8,9 +8,9 @@ from bio_ctxscore.errors import ContextScoreError, InputError, InputWarning, Set
 if TYPE_CHECKING:
     from bio_ctxscore.context.providers import load_provider
     from bio_ctxscore.context.structure_prediction import predict_structure
-    from bio_ctxscore.hmm.comparison import HMMScorer
+    from bio_ctxscore.scoring.five_state import HMMScorer
     from bio_ctxscore.hmm.model import ProfileHMM, read_hmms
-    from bio_ctxscore.homology.hits import Hit, Hits
+    from bio_ctxscore.homology.hits import Domain, Hit, Hits
     from bio_ctxscore.homology.indexing import index
     from bio_ctxscore.homology.searching import search
     from bio_ctxscore.plugins.biopython import ContextAligner
@@ -25,6 +25,7 @@ __all__ = [
     "ContextAligner",
     "ContextBuilder",
     "ContextScoreError",
+    "Domain",
     "HMMScorer",
     "Hit",
     "Hits",
@@ -49,6 +50,7 @@ _HOMES = {
     "ContextAligner": "plugins.biopython",
     "ContextBuilder": "plugins.pyhmmer",
     "add_context_pseudocounts": "plugins.pyhmmer",
+    "Domain": "homology.hits",
     "Hit": "homology.hits",
     "Hits": "homology.hits",
     "Profile": "profiles",
@@ -57,7 +59,7 @@ _HOMES = {
     "load_scorer": "scoring.scorers",
     "predict_structure": "context.structure_prediction",
     "Template": "structure",
-    "HMMScorer": "hmm.comparison",
+    "HMMScorer": "scoring.five_state",
     "ProfileHMM": "hmm.model",
     "read_hmms": "hmm.model",
     "index": "homology.indexing",

@@ -18,22 +18,21 @@ from bio_ctxscore.kernels.hmm_posteriors import posteriors
 from bio_ctxscore.profiles.profile import check_admixture
 from bio_ctxscore.structure.template import clean_states, three_state_codes
 
-# The settings that a prepared target depends on, beside its pseudocounts.
-BAKED_IN = ("structure_weight", "exposure_weight", "gap_open", "gap_extend", "gap_factor", "own_null")
 MAX_CELLS = 100_000_000
 _STATE_SHARES = np.array([0.35, 0.22, 0.43])  # Helix, strand and coil.
 _MEAN_ACCESSIBILITY = 0.27
-_REALIGNED_MARGIN = 40
 _BLOCKED_MARGIN = 4  # Columns to either side of an earlier path.
 
 
 class PreparedHMM(NamedTuple):
-    """`columns` is as the kernels take it, and `composition` (20,) is the model's half of the null."""
+    """`columns` is as the kernels take it, with Neff last. `composition` (20,) is the model's half of the null."""
 
-    letters: str
     columns: Floats
     composition: Floats
-    neff: float
+
+    @property
+    def length(self) -> int:
+        return len(self.columns) - 1
 
 
 class Viterbi(NamedTuple):
@@ -45,14 +44,14 @@ class Viterbi(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HMMScorer:
-    """The settings of HMM-HMM comparison.
+class FiveStateModel:
+    """The settings of five-state HMM-HMM comparison (Soeding 2005).
 
     `shift` is added to every pair of columns, in bits. `gap_factor` scales the logarithms of opening and
     extending gaps. `structure_weight` and `exposure_weight` scale the agreement of secondary structure and of
     predicted accessibility. `own_null` is the share of the two models' own composition in the null.
-    A search realigns its better hits for accuracy with `precision`, unless that is None, and reports up to
-    `alignments` of each target. With `two_sided`, its E-values also weigh `context`'s vectors of the two profiles.
+    A search realigns its hits for accuracy with `precision`, unless that is None, and reports up to `alignments`
+    domains of each target. With `two_sided`, its E-values also weigh `context`'s vectors of the two profiles.
     """
 
     provider: Any = "context"
@@ -67,11 +66,8 @@ class HMMScorer:
     gap_factor: float = 0.55
     own_null: float = 0.6
     precision: float | None = 0.35
-    alignments: int = 1
+    alignments: int | None = None
     two_sided: bool = True
-
-    bits_per_unit = 0.5
-    open_gap_score = extend_gap_score = None
 
     def __post_init__(self) -> None:
         check_admixture(self.admixture, self.half_neff)
@@ -80,7 +76,7 @@ class HMMScorer:
             raise SettingError("gap_open, gap_extend and own_null are probabilities, and gap_open is below 0.5")
         if not (all(0 <= weight < np.inf for weight in weights) and np.isfinite(self.shift)):
             raise SettingError("the weights must be 0 or more, and the shift finite")
-        if not (0 <= (self.precision or 0) < 1 and self.alignments >= 1):
+        if not (0 <= (self.precision or 0) < 1 and (self.alignments is None or self.alignments >= 1)):
             raise SettingError("precision must be at least 0 and below 1, and alignments 1 or more")
 
     @classmethod
@@ -127,16 +123,20 @@ class HMMScorer:
         moves = with_transition_pseudocounts(model.transitions, model.state_neffs, self.gap_open, self.gap_extend)
         factors = np.where([0, 1, 1, 0, 1, 0, 1], self.gap_factor, 1)
         columns[:, kernels.M_M : kernels.D_D + 1] = np.where(moves > 0, np.log2(moves + 1e-30) * factors, -100)
-        composition = emissions.sum(axis=0) + BACKGROUND * 100 / model.neff
+        columns[:, -1] = model.neff
+        return self.with_composition(columns)
+
+    def with_composition(self, columns: Floats) -> PreparedHMM:
+        composition = columns[1:, :20].sum(axis=0) + BACKGROUND * 100 / columns[-1, -1]
         composition = self.own_null * composition / composition.sum() + (1 - self.own_null) * BACKGROUND
-        return PreparedHMM(model.letters, columns, composition.astype(np.float32), model.neff)
+        return PreparedHMM(columns, composition.astype(np.float32))
 
     def viterbi_many(
         self, query: PreparedHMM, columns: Floats, starts: Integers, stops: Integers, compositions: Floats,
         local: bool = True, blocked: Any = None,
     ) -> tuple[Floats, Floats, list[Integers]]:  # fmt: skip
         """Return the bits, structure bits and pairs of the targets columns[starts[k]:stops[k]]."""
-        _check_size(len(query.letters), int((stops - starts).max()) - 1)
+        _check_size(query.length, int((stops - starts).max()) - 1)
         inverse_nulls = 2 / (compositions + query.composition)
         sums, paths = kernels.viterbi(
             query.columns, columns, starts, stops, inverse_nulls, self.shift, None if local else True, blocked
@@ -154,7 +154,7 @@ class HMMScorer:
     def alternatives(self, target: PreparedHMM, query: PreparedHMM, count: int, local: bool = True) -> list[Viterbi]:
         """Return up to `count` paths, each clear of those before it, as repeats give."""
         found = [self.viterbi(target, query, local)]
-        blocked = np.zeros((len(target.letters), len(query.letters)), bool)
+        blocked = np.zeros((target.length, query.length), bool)
         while len(found) < count:
             block_path(blocked, found[-1].pairs)
             if not len((path := self.viterbi(target, query, local, blocked)).pairs):
@@ -169,30 +169,13 @@ class HMMScorer:
         odds = (first[:, :20] * 2 / (target.composition + query.composition)) @ second[:, :20].T
         return odds * np.exp2(first[:, 20 : kernels.FEATURES] @ second[:, 20 : kernels.FEATURES].T + self.shift)
 
-    def posteriors(
-        self, target: PreparedHMM, query: PreparedHMM, local: bool = True, blocked: Any = None, near: Any = None
-    ) -> Floats:
-        """Return the probability that each pair of columns is aligned: (target length, query length).
-
-        With the pairs `near`, only local paths in the box around them count.
-        """
-        result = np.zeros((len(target.letters), len(query.letters)))
-        _check_size(*result.shape)
-        low, high = (
-            ((0, 0), result.shape) if near is None else (near[0] - _REALIGNED_MARGIN, near[-1] + _REALIGNED_MARGIN)
-        )
-        box = tuple(slice(max(a, 0), b) for a, b in zip(low, high, strict=True))
-        first, second = (
-            side.columns[part.start : part.stop + 1].astype(float)
-            for side, part in zip((target, query), box, strict=True)
-        )
-        odds = self.match_odds(target._replace(columns=first), query._replace(columns=second))
+    def posteriors(self, target: PreparedHMM, query: PreparedHMM, local: bool = True, blocked: Any = None) -> Floats:
+        """Return the probability that each pair of columns is aligned: (target length, query length)."""
+        sides = [side._replace(columns=side.columns.astype(float)) for side in (target, query)]
+        odds = self.match_odds(*sides)
         if blocked is not None:
-            odds[blocked[box]] = 0
-        result[box] = posteriors(
-            odds, *(np.exp2(side[:, kernels.M_M : kernels.D_D + 1]) for side in (first, second)), local
-        )
-        return result
+            odds[blocked] = 0
+        return posteriors(odds, *(np.exp2(side.columns[:, kernels.M_M : kernels.D_D + 1]) for side in sides), local)
 
 
 def block_path(blocked: Any, pairs: Integers) -> None:

@@ -44,6 +44,7 @@ _ROWS = 4
 # In bits. Within these limits, _ROWS rows cannot overflow: 4 * (16 + 6) + 30 < 127.
 HIGHEST_MATCH, _LOWEST_OPEN, _LOWEST_EXTEND = 16.0, 2.0**-30, 2.0**-6
 _NEGLIGIBLE = -60.0  # Bits below a cell's own scale.
+_LOWEST_POWER = -120.0  # For numbers that may have grown for _ROWS rows.
 # The rows of the state: match plus insertion, deletion, the matches since the last refresh, the exponent,
 # 2 ** -exponent, and 2 ** (the left neighbour's exponent - the own).
 _OTHER, _DELETION, _MATCHES, _EXPONENT, _ENTRY, _RATIO = range(6)
@@ -134,8 +135,8 @@ def _fill_row(
 
 
 @inline
-def _power(whole: Any) -> Any:
-    return two_to_the(maximum(whole, _NEGLIGIBLE))
+def _power(whole: Any, lowest: float) -> Any:
+    return two_to_the(maximum(whole, lowest))
 
 
 @inline
@@ -147,17 +148,16 @@ def _refresh(state: Any, m: int, totals: Any) -> None:
         other, deletion = load16(state, _OTHER * width + at), load16(state, _DELETION * width + at)
         old = load16(state, _EXPONENT * width + at)
         highest = maximum(total_exponent, old)
-        total = multiply_add(
-            load16(state, _MATCHES * width + at), _power(old - highest), total * _power(total_exponent - highest)
-        )
+        total = total * _power(total_exponent - highest, _LOWEST_POWER)
+        total = multiply_add(load16(state, _MATCHES * width + at), _power(old - highest, _LOWEST_POWER), total)
         new = maximum(old + maximum(exponent(other + deletion), _NEGLIGIBLE), 0)
-        factor = _power(old - new)
+        factor = _power(old - new, _LOWEST_POWER)
         store(state, _OTHER * width + at, maximum(other * factor, 2**_NEGLIGIBLE))  # Subnormal numbers are slow.
         store(state, _DELETION * width + at, deletion * factor)
         store(state, _MATCHES * width + at, zero)
         store(state, _EXPONENT * width + at, new)
-        store(state, _ENTRY * width + at, _power(zero - new))
-        store(state, _RATIO * width + at, _power(shift(new, 1, last) - new))
+        store(state, _ENTRY * width + at, _power(zero - new, _NEGLIGIBLE))
+        store(state, _RATIO * width + at, _power(shift(new, 1, last) - new, _NEGLIGIBLE))
         last, total_exponent = new, highest
     store(totals, 0, total)
     store(totals, LANES, total_exponent)

@@ -16,18 +16,6 @@ _BYTES, _SHORTS, _WORDS = (ir.VectorType(ir.IntType(bits), VECTOR_BYTES * 8 // b
 _IS_X86 = INSTRUCTION_SET != "neon" and not INSTRUCTION_SET.startswith("generic")
 
 
-@intrinsic
-def load_repeated(_: Any, array: Any, offset: Any) -> Any:
-    """The four bytes of one element of an int32 array, repeated all along a vector of bytes."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = builder.load(address_of(context, builder, array, args[0], args[1], _WORDS.element), typ=_WORDS.element)
-        return builder.bitcast(as_vector(context, builder, word, types.int32, native(array)), _BYTES)
-
-    fits = array.dtype == types.int32 and array.layout == "C"
-    return (Vector(types.int8, VECTOR_BYTES)(array, types.intp), emit) if fits else None
-
-
 def _add_neighbours(builder: Any, values: Any) -> Any:
     return builder.add(*(shuffle(builder, values, values, list(range(k, values.type.count, 2))) for k in (0, 1)))
 
@@ -38,19 +26,6 @@ def _pairs_of_products(builder: Any, first: Any, second: Any) -> Any:
         return call(builder, f"llvm.x86.{name}", _SHORTS, first, second)
     wide = ir.VectorType(_SHORTS.element, VECTOR_BYTES)
     return _add_neighbours(builder, builder.mul(builder.sext(first, wide), builder.sext(second, wide)))
-
-
-@intrinsic
-def add_byte_products(_: Any, sums: Any, first: Any, second: Any) -> Any:
-    """Add to each 16-bit lane the dot product of its two bytes in `first`, which are 0 to 127, and in `second`.
-
-    This sum wraps around.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.add(args[0], _pairs_of_products(builder, args[1], args[2]))
-
-    return sums(sums, first, second), emit
 
 
 def _add_fours_of_products(builder: Any, sums: Any, *words: Any) -> Any:

@@ -1,8 +1,8 @@
 """scikit-bio: pairwise alignment, distance matrices, and A3M in its I/O registry."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,15 @@ from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
 from bio_ctxscore.formats.records import MSA, split_header
 from bio_ctxscore.homology.sources import records_of
-from bio_ctxscore.homology.threads import map_in_order
+from bio_ctxscore.homology.threads import encode_all, map_in_order
 from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
 from bio_ctxscore.plugins.biopython import ContextAligner
-from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
-from bio_ctxscore.scoring.scorers import load_scorer
-from bio_ctxscore.scoring.sides import for_local_mode
+from bio_ctxscore.scoring.calibration import summary_of
+from bio_ctxscore.scoring.chance import calibrated_channels
+from bio_ctxscore.scoring.pair import odds_lines
+from bio_ctxscore.scoring.queries import query_of
+from bio_ctxscore.scoring.scorers import kind_of, load_scorer
+from bio_ctxscore.scoring.sides import Channel, Comparison, Sides
 
 _LEAST_SIMILARITY = 1e-3
 _STOCK_GAP_COST = 2.0
@@ -96,10 +99,7 @@ def _by_stock_recurrence(aligner: ContextAligner, seq1: Any, seq2: Any, **option
     square = np.pad(scores.astype(float), [(0, size - length) for length in scores.shape])
     positions = (list(range(length)) for length in scores.shape)
     matrix = SubstitutionMatrix(range(size), square)
-    result = skbio.alignment.pair_align(*positions, aligner.mode, matrix, _gap_cost_of(aligner), **options)
-    if not math.isclose(result.score, aligner.score(seq1, seq2), rel_tol=1e-4, abs_tol=1e-2):
-        raise SettingError("this scorer has learned its own gap scores; leave max_paths and keep_matrices unset")
-    return result
+    return skbio.alignment.pair_align(*positions, aligner.mode, matrix, _gap_cost_of(aligner), **options)
 
 
 def _tabular(path: Any, seq1: Any, seq2: Any) -> Any:
@@ -141,6 +141,8 @@ def pair_align(
     if sub_score is not None:
         aligner.substitution_matrix = _biopython_matrix(sub_score)
     is_free = [mode == "local" or bool(free) for free in np.repeat(free_ends, 4 // np.size(free_ends))]
+    if gap_cost is None and (keep_matrices or max_paths not in (0, 1)):
+        gap_cost = _gap_cost_of(aligner)  # These are about best paths, which gap scores that are set ask for.
     _set_gaps(aligner, gap_cost, is_free)
     pair, matrices = (as_record(seq1, "seq1"), as_record(seq2, "seq2")), None
     if keep_matrices or max_paths not in (0, 1):
@@ -155,32 +157,34 @@ def pair_align(
     return PairAlignResult(score, paths, matrices, _tabular(paths[0], seq1, seq2) if paths else None)
 
 
+def _odds(channel: Channel, records: list[Any], summaries: Any, threads: int | None) -> Any:
+    """Return ln(prior / chance alignments expected) of every pair, (queries, targets)."""
+    queries, targets = encode_all(channel.queries, records, threads), Sides.of(encode_all(channel.targets, records, threads))
+
+    def row(k: int) -> Any:
+        intercepts, slopes = odds_lines(query := query_of(channel, queries[k]), summaries[k], summaries)
+        return intercepts + slopes * query.forward_each(targets, np.arange(len(records)))
+
+    return np.array(list(map_in_order(row, range(len(records)), threads)))
+
+
 def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", threads: int | None = None) -> Any:
     """Return the all-against-all `DistanceMatrix` of unaligned sequences, or of a FASTA file.
 
-    With S the local score summed over both directions, a distance is -ln(S(a, b) / sqrt(S(a, a) S(b, b))).
+    With S a search's bits before the null correction, summed over both directions, a distance is -ln(S(a, b) / sqrt(S(a, a) S(b, b))).
     A `TabularMSA` gives its rows without their gaps.
     """
     if isinstance(sequences, TabularMSA):
         sequences = [row.degap() for row in sequences]
-    records, scorer = list(records_of(sequences, "sequence")), for_local_mode(load_scorer(_as_scorer(scorer)))
+    records = list(records_of(sequences, "sequence"))
     names = [record.id for record in records]
     if not names or len(set(names)) < len(names):
         raise InputError("a distance matrix needs at least one sequence, and a different id for each")
-    gaps, everything = Gaps.with_free_ends(scorer.open_gap_score, scorer.extend_gap_score), np.arange(len(records))
-    sides = list(map_in_order(lambda record: Target(scorer.prepare_target(record)), records, threads))
-    targets, widest = Targets.of(sides), max(sides, key=lambda side: side.width)
-
-    is_symmetric = getattr(scorer, "is_symmetric", False)
-
-    def row(k: int) -> Any:
-        query, first = Query(scorer.prepare_query(records[k]), gaps), k if is_symmetric else 0
-        query.check(widest)
-        return np.pad(query.local_scores(targets, everything[first:]), (first, 0))
-
-    scores = np.array(list(map_in_order(row, everything, threads)), float)
-    if is_symmetric:
-        scores += np.triu(scores, 1).T
+    comparison = Comparison(kind_of(records[0]), kind_of(records[0], "target"), "local")
+    channels = calibrated_channels(load_scorer(_as_scorer(scorer)), comparison)
+    summaries = np.array([summary_of(record) for record in records])
+    by_channel = (_odds(channel, records, summaries, threads) for channel in channels if not channel.aligned_by)
+    scores = reduce(np.logaddexp, by_channel) + np.log(np.outer(summaries[:, 0], summaries[:, 0]))
     scores = np.maximum(scores + scores.T, 1e-9)
     similarity = scores / np.sqrt(np.outer(scores.diagonal(), scores.diagonal()))
     distances = np.abs(np.log(similarity.clip(_LEAST_SIMILARITY, 1)))

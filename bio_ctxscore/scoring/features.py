@@ -14,7 +14,7 @@ from bio_ctxscore.context.providers import load_provider
 from bio_ctxscore.context.structure_prediction import Prediction, predict_structure
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.kernels import structural
-from bio_ctxscore.scoring.two_sided import WIDTH, TwoSidedScorer
+from bio_ctxscore.scoring.two_sided import TwoSidedScorer, has_vectors, pair_head_of
 from bio_ctxscore.structure.template import Template, accessibility_classes, three_state_codes
 
 _SIZES = 21, 3, 5  # Residues with X, states, and accessibility classes.
@@ -23,7 +23,8 @@ _CLASS_OF_CODE = np.array([[letter in group for group in _RESIDUE_CLASSES].index
 _TABLE = 7**3  # Codes of the largest lookup.
 _MIDDLE_BURIAL = 2
 _RANK = 32
-_VECTOR_SCALE = 1 / 12
+_COMPONENTS = 31  # The leading ones of the two-sided vectors.
+_VECTOR_SCALE = 4 / 3
 
 
 class Described(NamedTuple):
@@ -119,11 +120,11 @@ class ContextFeatures:
     """
 
     def __init__(self, two_sided: TwoSidedScorer | None = None) -> None:
-        self.two_sided, self.rank = None, _RANK if two_sided is None else _RANK + WIDTH // 2
+        self.two_sided, self.rank = None, _RANK if two_sided is None else _RANK + 16
         # The shapes need no language model.
         template = Template.from_annotation("A", "C")
         target, query = self.target(template), self.query(template)
-        self.two_sided, added = two_sided, 0 if two_sided is None else WIDTH - 1
+        self.two_sided, added = two_sided, 0 if two_sided is None else _COMPONENTS
         self.shape = target.match.shape[1] + added, query.match.shape[1] + added
         self.match_size = self.shape[0] * self.shape[1]
         self.gap_mask = np.ones((target.gaps[1].shape[1], 4), np.float32)
@@ -134,7 +135,6 @@ class ContextFeatures:
 
     def _shared(self, prediction: Prediction) -> list[Floats]:
         profile = prediction.profile
-        vectors = [] if self.two_sided is None else self.two_sided.steps([profile.letters])
         predicted = np.column_stack([prediction.states - 1 / 3, 4 * prediction.accessibility - 1])
         neighbours = taps(predicted, 4).reshape(len(profile), 9, -1)[:, [0, 2, 3, 5, 6, 8]].reshape(len(profile), -1)
         # The factors set how strongly each kind of feature is regularised.
@@ -145,8 +145,16 @@ class ContextFeatures:
             1.5 * predicted,
             1.5 * (prediction.burial - 0.2),
             0.6 * neighbours,
-            *(_VECTOR_SCALE * steps[:, 1:] for steps in vectors),
+            *self._vectors(profile.letters),
         ]
+
+    def _vectors(self, letters: str) -> list[Floats]:
+        if self.two_sided is None:
+            return []
+        head = pair_head_of(self.two_sided.provider, "global_")
+        vectors = head.vectors(self.two_sided.provider.read_joined([letters]).features, encode(letters))
+        scaled = (vectors * (_VECTOR_SCALE * np.sqrt(np.abs(head.weights))))[:, 1 : 1 + _COMPONENTS]
+        return [np.pad(scaled, ((0, 0), (0, _COMPONENTS - scaled.shape[1])))]
 
     @staticmethod
     def _describe(letters: str, match: list[Floats], states: Floats, exposure: Floats) -> Described:
@@ -214,7 +222,7 @@ def feature_set(name: str, provider: Any = None) -> Features:
         raise SettingError(f"'{name}' is not a feature set; use one of {', '.join(FEATURE_SETS)}")
     if name in ("vectors", "esm2"):
         provider = load_provider(provider or ("esm2" if name == "esm2" else "context"))
-        if not getattr(provider, "pair_arrays", None):
+        if not has_vectors(provider):
             raise SettingError(f"{provider!r} has no vectors; train them with 'ctxscore train scorer'")
         return ContextFeatures(TwoSidedScorer(provider))
     if name == "context":

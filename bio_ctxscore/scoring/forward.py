@@ -34,17 +34,20 @@ class ForwardQuery:
     """A query laid out for the Forward kernel. Results are natural logarithms.
 
     The sides' scores and gaps are in units of `bits_per_unit`. Scalar gaps are None if the sides carry learned ones.
+    `offset` adds bits to every pair.
     """
 
-    def __init__(self, side: Side, bits_per_unit: float, open_score: float | None, extend_score: float | None) -> None:
+    def __init__(
+        self, side: Side, bits_per_unit: float, open_score: float | None, extend_score: float | None, offset: float = 0
+    ) -> None:
         if side.values is None:
             raise SettingError("an encoded query needs values")
         self.side, self.values, self.length = side, side.values, len(side)
-        self.settings, self.bits_per_unit = (bits_per_unit, open_score, extend_score), bits_per_unit
+        self.settings, self.bits_per_unit = (bits_per_unit, open_score, extend_score, offset), bits_per_unit
         self.width = self.length + -self.length % kernels.WIDTH_STEP
-        self.offset, scalars = 0.0, np.ones(4, np.float32)
+        self.offset, scalars = offset, np.ones(4, np.float32)
         if open_score is not None and extend_score is not None:
-            self.offset = match_to_match(open_score * bits_per_unit, extend_score * bits_per_unit)
+            self.offset += match_to_match(open_score * bits_per_unit, extend_score * bits_per_unit)
             scalars[:] = [2 ** (open_score * bits_per_unit), 2 ** (extend_score * bits_per_unit)] * 2
         self._gaps, self._allowed = self._rows(4), self._rows(2)
         self._gaps[:, : self.length] = (self._gap_odds(side.position_gaps) * scalars).T

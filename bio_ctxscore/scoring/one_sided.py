@@ -1,25 +1,31 @@
-"""The one-sided scorers: a row of scores for each query position, against the target's residues."""
+"""The one-sided scorers: a row of scores for each position of one side, against the other's residues."""
 
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND, LETTERS, MEANINGS, Floats, encode
-from bio_ctxscore.context.matrices import SubstitutionMatrix
+from bio_ctxscore.context.matrices import SubstitutionMatrix, named_matrix
 from bio_ctxscore.context.providers import HALF_NEFF, add_pseudocounts, counted, load_provider
 from bio_ctxscore.errors import InputError, SettingError
-from bio_ctxscore.formats.records import MSA
-from bio_ctxscore.hmm.model import ProfileHMM
-from bio_ctxscore.inputs import as_record
-from bio_ctxscore.profiles import Profile, as_profile
+from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.profiles.profile import check_admixture
-from bio_ctxscore.scoring.sides import Side, to_grid
-from bio_ctxscore.structure.template import as_template
+from bio_ctxscore.scoring.calibration import LOG_ODDS, bundled_calibration
+from bio_ctxscore.scoring.pairwise import to_grid
+from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
 # MEMBERS[a, letter] is 1 if the letter may stand for amino acid a.
 MEMBERS = np.array([[acid in MEANINGS.get(letter, letter) for letter in LETTERS] for acid in AMINO_ACIDS], float)
 IS_UNKNOWN = ~MEMBERS.any(axis=0)
 _UNKNOWN_SCORE = -1.0  # Half-bits, so that a run of X gains nothing.
+_GREATEST_OFFSET = 0.1  # Bits. Past it, chance alignments grow with the sequences.
+_COPY_IDENTITY = 0.9
 
 
 def letter_scores(probabilities: Floats, null: Floats) -> Floats:
@@ -27,13 +33,19 @@ def letter_scores(probabilities: Floats, null: Floats) -> Floats:
     return np.log2((probabilities @ MEMBERS + 1e-9) / (null @ MEMBERS + 1e-9))
 
 
-def plain_target(target: Any) -> Side:
-    record = as_template(target) or (
-        target if isinstance(target, Profile | ProfileHMM) else as_record(target, "target")
-    )
-    if isinstance(record, MSA | ProfileHMM) or (isinstance(record, Profile) and not record.is_single_sequence):
-        raise InputError(f"'{record.id}' is an alignment, which can be the query but not the target; swap the two")
-    return Side(record.letters, codes=encode(record.letters)[:, None])
+def _five_state_channels(provider: Any, comparison: Comparison) -> Sequence[Channel]:
+    from bio_ctxscore.scoring.five_state import HMMScorer  # It builds on this module.
+
+    return HMMScorer(provider).channels(comparison)
+
+
+def _frequencies(records: Sequence[Any]) -> list[Side]:
+    """Each position's share of each of LETTERS."""
+    sides = []
+    for profile in map(as_profile, records):
+        shares = np.pad(profile.frequencies, ((0, 0), (0, len(LETTERS) - 20)))
+        sides.append(Side((np.eye(len(LETTERS))[profile.codes] if profile.is_single_sequence else shares).astype("f")))
+    return sides
 
 
 class ProfileScorer:
@@ -42,8 +54,6 @@ class ProfileScorer:
     `admixture` and `half_neff` set the provider's share of the profile (equation 7 of the 2012 paper).
     `offset` is added to every pair, in bits (equation 8).
     """
-
-    bits_per_unit = 0.5
 
     def __init__(
         self,
@@ -62,16 +72,37 @@ class ProfileScorer:
         self.admixture, self.half_neff, self.offset = admixture, half_neff, offset
         self.open_gap_score, self.extend_gap_score = open_gap_score, extend_gap_score
 
-    def prepare_query(self, query: Any) -> Side:
+    def _pssm(self, query: Any) -> Side:
         query = counted(query)
-        profile = as_profile(query)
         probabilities = add_pseudocounts(query, self.provider, self.admixture, self.half_neff)
-        scores = (letter_scores(probabilities, BACKGROUND) + self.offset) / self.bits_per_unit
+        scores = 2 * (letter_scores(probabilities, BACKGROUND) + self.offset)
         scores[:, IS_UNKNOWN] = _UNKNOWN_SCORE
-        scores[(profile.frequencies == BACKGROUND).all(axis=1)] = _UNKNOWN_SCORE
-        return Side(profile.letters, to_grid(scores).astype(np.float32))
+        scores[(as_profile(query).frequencies == BACKGROUND).all(axis=1)] = _UNKNOWN_SCORE
+        return Side(to_grid(scores).astype(np.float32))
 
-    prepare_target = staticmethod(plain_target)
+    def pssms(self, records: Sequence[Any]) -> list[Side]:
+        return [self._pssm(record) for record in records]
+
+    def query_channel(self) -> Channel:
+        """The query's profile against the target's residues."""
+        gaps: Any = {"open_gap_score": self.open_gap_score, "extend_gap_score": self.extend_gap_score}
+        calibration = bundled_calibration("profile")
+        return Channel("profile", self.pssms, **gaps, null="composition", calibration=calibration, encode_pssms=self.pssms)
+
+    def target_channel(self) -> Channel:
+        """The target's profile against the query's residues, or their observed frequencies."""
+        own: Any = {"encode_queries": _frequencies, "encode_targets": self.pssms}
+        return replace(self.query_channel(), **own, calibration=bundled_calibration("model"))
+
+    def channels(self, comparison: Comparison) -> Sequence[Channel]:
+        if comparison.target == "model":
+            if vars(self) != vars(ProfileScorer(self.provider)):
+                raise SettingError("HMM-HMM comparison takes a provider, or an HMMScorer for other settings")
+            return _five_state_channels(self.provider, comparison)
+        if comparison.purpose == "search" and self.offset > _GREATEST_OFFSET:
+            raise SettingError(f"a search needs a score offset of at most {_GREATEST_OFFSET} bits")
+        # A raised offset lifts chance scores, so the bundled calibration does not hold.
+        return [replace(self.query_channel(), calibration=None) if self.offset > 0 else self.query_channel()]
 
     def __repr__(self) -> str:
         return f"ProfileScorer({self.provider!r}, admixture={self.admixture}, offset={self.offset})"
@@ -80,27 +111,98 @@ class ProfileScorer:
 class MatrixScorer:
     """A substitution matrix in its own unit. An alignment as the query gets the matrix's pseudocounts."""
 
-    def __init__(
-        self, matrix: Any, *, open_gap_score: float | None = None, extend_gap_score: float | None = None
-    ) -> None:
+    def __init__(self, matrix: Any) -> None:
         self.provider = matrix if isinstance(matrix, SubstitutionMatrix) else SubstitutionMatrix(matrix)
-        try:
-            half_bit = 0.46 / self.bits_per_unit  # BLOSUM62 comes out at 0.46 on our background.
-        except SettingError:
-            half_bit = 1
-        self.open_gap_score = -max(round(12 * half_bit), 1) if open_gap_score is None else open_gap_score
-        self.extend_gap_score = -max(round(half_bit), 1) if extend_gap_score is None else extend_gap_score
+        self.bits_per_unit = math.nan
+        with suppress(SettingError):  # Any matrix can align.
+            self.bits_per_unit = self.provider.bits_per_unit
 
-    @property
-    def bits_per_unit(self) -> float:
-        return self.provider.bits_per_unit
+    @classmethod
+    def of_function(cls, score: Callable[[str, str], float]) -> "MatrixScorer":
+        """`score` takes a letter of the target and one of the query. It need not know the rare letters."""
+        from Bio.Align.substitution_matrices import Array
 
-    def prepare_query(self, query: Any) -> Side:
-        profile = as_profile(counted(query))
-        if profile.is_single_sequence:
-            return Side(profile.letters, self.provider.scores.T[profile.codes])
-        scores = letter_scores(add_pseudocounts(profile, self.provider), BACKGROUND) / self.bits_per_unit
+        alphabet = AMINO_ACIDS
+        for letter in LETTERS[20:]:
+            with suppress(LookupError):
+                _ = [(score(letter, other), score(other, letter)) for other in alphabet + letter]
+                alphabet += letter
+        return cls(Array(alphabet, 2, np.array([[score(a, b) for b in alphabet] for a in alphabet], float)))
+
+    def _scores(self, query: Any) -> Side:
+        if isinstance(query, SequenceRecord) or (profile := as_profile(counted(query))).is_single_sequence:
+            return Side(self.provider.scores.T[encode(query.letters)])
+        scores = letter_scores(add_pseudocounts(profile, self.provider), BACKGROUND) / self.provider.bits_per_unit
         scores[:, IS_UNKNOWN] = self.provider.scores.T[profile.codes][:, IS_UNKNOWN]
-        return Side(profile.letters, scores)
+        return Side(scores)
 
-    prepare_target = staticmethod(plain_target)
+    def _queries(self, records: Sequence[Any]) -> list[Side]:
+        return [self._scores(record) for record in records]
+
+    def _pssms(self, records: Sequence[Any]) -> list[Side]:
+        return [Side(2 * self.provider.bits_per_unit * side.values) for side in self._queries(records)]
+
+    def channel(self) -> Channel:
+        half_bit = 0.46 / self.bits_per_unit if self.bits_per_unit > 0 else 1  # BLOSUM62's unit on our background.
+        gaps = -max(round(12 * half_bit), 1), -max(round(half_bit), 1)
+        own: Any = {"null": "composition", "calibration": bundled_calibration("matrix"), "encode_pssms": self._pssms}
+        return Channel("close", self._queries, None, self.bits_per_unit, *gaps, **own)
+
+    def channels(self, comparison: Comparison) -> Sequence[Channel]:
+        return _five_state_channels(self.provider, comparison) if comparison.target == "model" else [self.channel()]
+
+
+class ArrayScorer:
+    """A score for each pair of positions of one target and one query, (target length, query length), in half-bits."""
+
+    def __init__(self, scores: Any) -> None:
+        self.scores = np.array(scores, float)
+        if self.scores.ndim != 2 or not np.isfinite(self.scores).all():
+            raise SettingError("an array of scores must be finite, with shape (target length, query length)")
+
+    def _sides(self, records: Sequence[Any], axis: int, side: Side) -> list[Side]:
+        for record in records:
+            if len(record.letters) != self.scores.shape[axis]:
+                shape = f"the scores have shape {self.scores.shape}, which is (target length, query length)"
+                raise InputError(f"'{record.id}' has {len(record.letters)} residues, but {shape}")
+        return [side] * len(records)
+
+    def channels(self, comparison: Comparison) -> Sequence[Channel]:
+        if comparison.purpose == "search":
+            raise SettingError("an array of scores is for one pair; align that pair, or search with another scorer")
+        query, target = Side(self.scores.T), Side(codes=np.arange(len(self.scores))[:, None])
+        return [Channel("array", lambda r: self._sides(r, 1, query), lambda r: self._sides(r, 0, target))]
+
+
+@cache
+def _copy_scores() -> Floats:
+    probabilities = _COPY_IDENTITY * np.eye(20) + (1 - _COPY_IDENTITY) * BACKGROUND
+    scores = np.zeros((len(LETTERS), len(LETTERS)), np.float32)  # An X neither gains nor loses.
+    scores[:20, :20] = to_grid(2 * np.log2(probabilities / BACKGROUND))
+    return scores
+
+
+def _copies(records: Sequence[Any]) -> list[Side]:
+    return [Side(_copy_scores()[encode(record.letters)]) for record in records]
+
+
+def close_channels(provider: Any, comparison: Comparison, priors: Sequence[float]) -> list[Channel]:
+    """The channels that stand beside a learned one, with these two priors.
+
+    'identical' tests whether the shorter side is a near copy of part of the other, as peptides, isoforms and repeats
+    are. A tag that two proteins share leaves most positions unpaired, so it needs no null correction.
+    """
+    if comparison.target == "model":
+        close = ProfileScorer(provider).target_channel()
+    elif comparison.query == "model":
+        close = ProfileScorer(provider).query_channel()
+    else:
+        close = _blosum62()
+    own: Any = {"unpaired_bits": -1.5, "null": None, "aligned_by": close.name, "calibration": LOG_ODDS}
+    identical = Channel("identical", _copies, None, 0.5, -20, -1, priors[0], **own)
+    return [replace(close, prior=priors[1], encode_pssms=None), identical]
+
+
+@cache
+def _blosum62() -> Channel:
+    return MatrixScorer(named_matrix("blosum62")).channel()

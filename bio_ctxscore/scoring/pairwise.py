@@ -1,25 +1,38 @@
-"""Comparing one prepared query with one prepared target."""
+"""The best path of one encoded pair, and its posteriors under any gap scores."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import Floats, Integers, offsets_of
+from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.errors import InputError, SettingError
-from bio_ctxscore.kernels import batch, pair
+from bio_ctxscore.kernels import pair
 from bio_ctxscore.kernels.host import aligned
-from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side
+from bio_ctxscore.kernels.paths import paired_positions
+from bio_ctxscore.scoring.sides import Covered, Side
 
 MAX_POSTERIOR_CELLS = 50_000_000
-_EXACT_IN_SINGLE = 2**24 / STEPS_PER_UNIT
+_GRID = 16  # Sums of multiples of 1 / _GRID are exact in single precision.
+_EXACT_IN_SINGLE = 2**24 / _GRID
+_FORBIDDEN = -1e6
+
+
+def to_grid(scores: Any) -> Any:
+    return np.rint(scores * _GRID) / _GRID
 
 
 def _on_grid(values: Floats) -> bool:
-    return bool((np.rint(values * STEPS_PER_UNIT) == values * STEPS_PER_UNIT).all())
+    return bool((to_grid(values) == values).all())
+
+
+def check_posterior_size(n: int, m: int) -> None:
+    if n * m > MAX_POSTERIOR_CELLS:
+        raise InputError(
+            f"posteriors of {n:,} by {m:,} residues are past the limit of {MAX_POSTERIOR_CELLS:,} pairs; "
+            "cut the sequences to the region of interest"
+        )
 
 
 class Gaps:
@@ -44,55 +57,27 @@ class Gaps:
 
 def _by_boundary(scalars: Floats, side: Side) -> Floats:
     """Return (length + 1, 4): a side's learned gap terms plus the scalar ones."""
-    terms = np.zeros((len(side.letters) + 1, 4)) if side.gaps is None else side.gaps.astype(float)
-    terms[:, :2] += np.repeat(scalars, [1, len(side.letters) - 1, 1], axis=0)
+    terms = np.zeros((len(side) + 1, 4)) if side.gaps is None else side.gaps.astype(float)
+    terms[0, :2] += scalars[0]
+    terms[1:-1, :2] += scalars[1]
+    terms[-1, :2] += scalars[2]
     return terms
 
 
-class Target:
-    """A prepared target in the arrays that the kernels take."""
-
-    def __init__(self, side: Side) -> None:
-        self.side, self.length = side, len(side.letters)
-        self.rows = self.weights = None
-        if side.codes is not None:
-            self.rows = np.ascontiguousarray(side.codes, np.uint8 if side.codes.dtype == np.uint8 else np.uint32)
-            self.width = int(self.rows.max()) + 1
-        else:
-            self.weights = np.ascontiguousarray(side.values, np.float32)
-            self.width = self.weights.shape[1]
-
-    def gap_rows(self, gaps: Gaps, kind: str) -> Floats:
-        return (
-            gaps.target_rows[kind] if self.side.gaps is None else _by_boundary(gaps.insertion, self.side).astype(kind)
-        )
+def pair_scores(target: Side, query: Side, in_target: Integers, in_query: Integers) -> Floats:
+    """Return the scores of these positions, whose arrays are broadcast together."""
+    if target.codes is None:
+        return np.einsum("...k,...k->...", target.values[in_target], query.values[in_query])
+    return query.values[in_query[..., None], target.codes[in_target]].sum(axis=-1)
 
 
-class Targets(NamedTuple):
-    """Prepared targets end to end, as the batch kernels take them. `gap_rows` holds learned gaps only."""
-
-    rows: Integers | None
-    weights: Floats | None
-    gap_rows: Floats | None
-    offsets: Integers
-
-    @classmethod
-    def of(cls, targets: Sequence[Target]) -> Self:
-        def joined(parts: list[Any], kind: Any = None) -> Any:
-            return None if parts[0] is None else np.concatenate(parts, dtype=kind)
-
-        rows, weights = joined([target.rows for target in targets]), joined([target.weights for target in targets])
-        gap_rows = joined([target.side.gaps for target in targets], np.float32)
-        return cls(rows, weights, gap_rows, offsets_of(target.side.letters for target in targets))
-
-
-class Query:
-    """A prepared query under fixed gap scores. Paths are (k, 2) corners, the target's coordinate first."""
+class PathQuery:
+    """An encoded query under fixed gap scores. Paths are (k, 2) corners, the target's coordinate first."""
 
     def __init__(self, side: Side, gaps: Gaps) -> None:
         if side.values is None:
-            raise SettingError("a prepared query needs values")
-        self.side, self.values, self.gaps, self.length = side, side.values, gaps, len(side.letters)
+            raise SettingError("an encoded query needs values")
+        self.side, self.values, self.gaps, self.length = side, side.values, gaps, len(side)
         self._striped: dict[tuple[str, bool], tuple[Any, ...]] = {}
 
     @cached_property
@@ -105,7 +90,7 @@ class Query:
         room = _EXACT_IN_SINGLE - self.length * (float(np.abs(self.values).max()) + self.gaps.largest)
         return room / max(self.gaps.largest, 1e-9)
 
-    def striped(self, kind: str, dense: bool) -> tuple[Any, ...]:
+    def _own_arguments(self, kind: str, dense: bool) -> tuple[Any, ...]:
         """Return the query's arguments to the kernels, for float kind 'f' or 'd'."""
         if (kind, dense) not in self._striped:
             m, terms = self.length, _by_boundary(self.gaps.deletion, self.side)
@@ -119,100 +104,93 @@ class Query:
             self._striped[kind, dense] = table, pair.stripe(terms[:, :2], m, 0, 0, kind), skips, m
         return self._striped[kind, dense]
 
-    def check(self, target: Target) -> None:
-        width = self.values.shape[1]
-        fits = target.width <= width if target.weights is None else target.width == width
-        if not fits or (self.side.gaps is None) != (target.side.gaps is None):
-            raise SettingError("the scorer prepared a query and a target that do not fit each other")
+    def _arguments(self, target: Side, kind: str = "") -> tuple[Any, ...]:
+        self.side.check_fits(target)
+        dense, n = target.codes is None, len(target)
+        kind = kind or ("f" if dense or n < self._longest_single else "d")
+        gaps = self.gaps.target_rows[kind] if target.gaps is None else _by_boundary(self.gaps.insertion, target)
+        weights = np.ascontiguousarray(target.values, np.float32) if dense else None
+        return *self._own_arguments(kind, dense), target.codes, weights, gaps.astype(kind, copy=False), n
 
-    def _arguments(self, target: Target, kind: str = "") -> tuple[Any, ...]:
-        self.check(target)
-        dense = target.weights is not None
-        kind = kind or ("f" if dense or target.length < self._longest_single else "d")
-        return *self.striped(kind, dense), target.rows, target.weights, target.gap_rows(self.gaps, kind), target.length
-
-    def score(self, target: Target, local: bool) -> float:
+    def score(self, target: Side, local: bool) -> float:
         return float(pair.best_score(*self._arguments(target), local))
 
-    def path(self, target: Target, local: bool) -> tuple[float, Integers]:
+    def path(self, target: Side, local: bool, kind: str = "") -> tuple[float, Integers]:
         """Return the best score and one path that has it, which is empty if nothing aligns."""
-        score, corners = pair.best_path(*self._arguments(target), local)
+        score, corners = pair.best_path(*self._arguments(target, kind), local)
         return float(score), corners
 
-    def _batch_arguments(self, targets: Targets) -> tuple[Any, ...]:
-        gap_rows = self.gaps.target_rows["f"] if targets.gap_rows is None else targets.gap_rows
-        return *self.striped("f", targets.rows is None), targets.rows, targets.weights, gap_rows, targets.offsets
+    def further_path(self, target: Side, covered: Covered) -> tuple[float, Integers]:
+        """The best local path that pairs no two `covered` positions. One more term of the score forbids those."""
+        columns = self.values, _FORBIDDEN * covered.query, *[np.zeros(self.length)] * (target.codes is not None)
+        query = PathQuery(Side(np.column_stack(columns), gaps=self.side.gaps), self.gaps)
+        if target.codes is None:
+            return query.path(Side(np.column_stack([target.values, covered.target]), gaps=target.gaps), True)
+        codes = np.column_stack([target.codes, self.side.width + ~covered.target]).astype(np.uint32)
+        return query.path(Side(codes=codes, gaps=target.gaps), True, "f")
 
-    def local_scores(self, targets: Targets, chosen: Integers) -> Floats:
-        """Score the chosen targets in single precision."""
-        return batch.local_scores(*self._batch_arguments(targets), chosen)
+    def rescore(self, target: Side, corners: Integers) -> float:
+        """Return the score of any path."""
+        total = float(pair_scores(target, self.side, *aligned_pairs(corners)).sum(dtype=float))
+        terms = _by_boundary(self.gaps.insertion, target), _by_boundary(self.gaps.deletion, self.side)
+        for start, stop in pairwise(corners.tolist()):
+            for gapped in (side for side in (0, 1) if start[side] == stop[side]):
+                at, first, last = start[gapped], start[1 - gapped], stop[1 - gapped]
+                total += terms[gapped][at, 0] + (terms[gapped][at, 1] * (last - first - 1) if last > first + 1 else 0)
+                if 0 < at < len(terms[gapped]) - 1:
+                    total += terms[1 - gapped][first, 2] + terms[1 - gapped][first + 1 : last, 3].sum()
+        return float(total)
 
-    def local_paths(self, targets: Targets, chosen: Integers) -> list[Integers]:
-        return batch.local_paths(*self._batch_arguments(targets), chosen) if len(chosen) else []
-
-    def match_scores(self, target: Target) -> Floats:
+    def match_scores(self, target: Side) -> Floats:
         """Return the score of every pair: (target length, query length)."""
+        self.side.check_fits(target)
         columns = np.ascontiguousarray(self.values.T, float)
-        if target.rows is None:
-            return target.weights @ columns
-        first, *others = np.asarray(target.rows, np.intp).T
+        if target.codes is None:
+            return target.values @ columns
+        first, *others = np.asarray(target.codes, np.intp).T
         return sum((columns[codes] for codes in others), columns[first])
 
-    def posteriors(self, target: Target, local: bool, bits_per_unit: float) -> Floats:
+    def posteriors(self, target: Side, local: bool, bits_per_unit: float) -> Floats:
         """Return the probability of every pair, (target length, query length), if paths weigh 2 ** bits."""
-        if self.length * target.length > MAX_POSTERIOR_CELLS:
-            raise InputError(
-                f"posteriors of {target.length:,} by {self.length:,} residues are past the limit of "
-                f"{MAX_POSTERIOR_CELLS:,} pairs; cut the sequences to the region of interest"
-            )
+        check_posterior_size(len(target), self.length)
         deletion, insertion = self.gaps.deletion * bits_per_unit, self.gaps.insertion * bits_per_unit
-        query = Query(scaled(self.side, bits_per_unit, bits_per_unit), Gaps(deletion, insertion))
-        target = Target(scaled(target.side, 1, bits_per_unit))
+        query = PathQuery(_scaled(self.side, bits_per_unit, bits_per_unit), Gaps(deletion, insertion))
+        target = _scaled(target, 1, bits_per_unit)
         sums, total = pair.match_sums(*query._arguments(target, "d"), local)
         if local:
             peak = max(sums.max(), 0)
             total = peak + np.log2(np.exp2(sums - peak).sum() + np.exp2(-peak))  # The empty alignment weighs 1.
         elif total == -np.inf:
             return np.zeros_like(sums)
-        mirror = Query(_reversed(query.side), Gaps(deletion[::-1], insertion[::-1]))
-        sums += pair.match_sums(*mirror._arguments(Target(_reversed(target.side)), "d"), local)[0][::-1, ::-1]
+        mirror = PathQuery(query.side.reversed(), Gaps(deletion[::-1], insertion[::-1]))
+        sums += pair.match_sums(*mirror._arguments(target.reversed(), "d"), local)[0][::-1, ::-1]
         sums -= query.match_scores(target)
         sums -= total
         return np.exp2(np.minimum(sums, 0, out=sums), out=sums)
 
 
-def scaled(side: Side, value_scale: float, gap_scale: float) -> Side:
+def _scaled(side: Side, value_scale: float, gap_scale: float) -> Side:
     values = None if side.values is None else side.values.astype(float) * value_scale
-    return replace(side, values=values, gaps=None if side.gaps is None else side.gaps.astype(float) * gap_scale)
+    return Side(values, side.codes, None if side.gaps is None else side.gaps.astype(float) * gap_scale)
 
 
-def _reversed(side: Side) -> Side:
-    """The side read backwards, such that every path keeps its score."""
-    gaps = None
-    if side.gaps is not None:
-        # Backwards, a gap opens at its last residue. Each extension then moves the opening term on by one.
-        skip_open, skip_extend = side.gaps[:-1, 2], side.gaps[:-1, 3]
-        moved = skip_open + np.append(skip_extend[1:] - skip_open[1:], 0)
-        gaps = np.column_stack([side.gaps[::-1, :2], np.append(skip_open[::-1], 0), np.append(moved[::-1], 0)])
-    values = None if side.values is None else side.values[::-1]
-    codes = None if side.codes is None else side.codes[::-1]
-    return Side(side.letters[::-1], values, codes, gaps)
-
-
-def most_accurate_path(posteriors: Floats, precision: float, local: bool) -> Integers:
-    """Return the path with the greatest sum of (posterior - precision) over its pairs."""
-    n, m = posteriors.shape
-    query = Query(Side("X" * m, (posteriors.T - precision)), Gaps.with_free_ends(0, 0))
-    target = Target(Side("X" * n, codes=np.arange(n)[:, None]))
-    return tidy_path(pair.best_path(*query._arguments(target, "d"), local)[1])
+def most_accurate_path(posteriors: Floats, precision: float, local: bool, gaps: tuple[float, float] = (0, 0)) -> Integers:
+    """Return the path with the greatest sum of (posterior - precision) over its pairs, plus its inner `gaps`."""
+    first = np.zeros(2, np.int64)
+    if local:  # Only the box around the pairs that gain can hold the path.
+        rows, columns = (np.flatnonzero(posteriors.max(axis=axis) > precision) for axis in (1, 0))
+        if not len(rows):
+            return np.zeros((0, 2), np.int64)
+        first[:], posteriors = (rows[0], columns[0]), posteriors[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    query = PathQuery(Side(posteriors.T - precision), Gaps.with_free_ends(*gaps))
+    target = Side(codes=np.arange(len(posteriors), dtype=np.uint32)[:, None])
+    return first + tidy_path(query.path(target, local, posteriors.dtype.char)[1])
 
 
 def aligned_pairs(corners: Integers) -> tuple[Integers, Integers]:
     """Return the target and query positions of a path's pairs."""
-    steps = np.diff(corners, axis=0).min(axis=1)
-    within = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps)
-    starts = np.repeat(corners[:-1], steps, axis=0)
-    return starts[:, 0] + within, starts[:, 1] + within
+    in_target, in_query = paired_positions(np.ascontiguousarray(corners, np.int64))
+    return in_target, in_query
 
 
 def path_through(runs: list[Any], ends: tuple[list[int], list[int]] | None) -> Integers:

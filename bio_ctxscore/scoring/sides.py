@@ -12,7 +12,6 @@ from bio_ctxscore.alphabet import LETTERS, Floats, Integers, encode, offsets_of
 from bio_ctxscore.errors import SettingError
 
 if TYPE_CHECKING:
-    from bio_ctxscore.context.providers import Provider
     from bio_ctxscore.scoring.calibration import Calibration
     from bio_ctxscore.scoring.queries import Query
 
@@ -84,10 +83,6 @@ class Side:
         return Side(values, codes, gaps)
 
 
-def residue_codes(letters: str) -> Side:
-    return Side(codes=encode(letters)[:, None])
-
-
 class Sides(NamedTuple):
     """Targets end to end: target k has the rows offsets[k]:offsets[k + 1]. `gaps` are their `position_gaps`."""
 
@@ -148,10 +143,12 @@ class Channel:
     - `encode_queries` and `encode_targets` take records, alignments, profiles or templates, which all have an `id`
       and `letters`, and give a `Side` for each. Without `encode_targets`, a target is its codes in LETTERS.
     - Scores are in units of `bits_per_unit`. The gap scores are None if the sides carry learned ones.
-    - `prior` is the channel's share of the false hits. Each position of the shorter side adds `length_score`.
+    - `prior` is the channel's share of the false hits. `unpaired_bits` is added to the Forward score for each
+      position of the shorter side that an alignment leaves out.
     - `null` names the null correction: the aligned region's 'composition', or its score in 'reverse'.
     - With a `precision`, an alignment has the most expected correct pairs, and a local one keeps those pairs whose
-      posterior is over that share of the highest. Without, it is the best path.
+      posterior is over that share of the highest. Without, it is the best path. A channel that only weighs
+      evidence is `aligned_by` another.
     - `calibration` turns scores into P-values. Without one, it is simulated when first needed.
     - `encode_pssms` gives queries a row of scores for LETTERS, in half-bits, for a search's filters to scan.
     - `recurrence` replaces the three-state one, and `max_domains` limits a pair's domains.
@@ -164,22 +161,32 @@ class Channel:
     open_gap_score: float | None = -12.0
     extend_gap_score: float | None = -1.0
     prior: float = 1.0
-    length_score: float = 0.0
+    unpaired_bits: float = 0.0
     null: Literal["composition", "reverse"] | None = "reverse"
     precision: float | None = None
+    aligned_by: str | None = None
     calibration: "Calibration | None" = None
     encode_pssms: Encode | None = None
     recurrence: "Callable[[Channel, Side], Query] | None" = None
     max_domains: int | None = None
 
+    def queries(self, records: Sequence[Any]) -> list[Side]:
+        return _checked(self.encode_queries(records), records)
+
+    def targets(self, records: Sequence[Any]) -> list[Side]:
+        if self.encode_targets is None:
+            return [Side(codes=encode(record.letters)[:, None]) for record in records]
+        return _checked(self.encode_targets(records), records)
+
+
+def _checked(sides: Sequence[Side], records: Sequence[Any]) -> list[Side]:
+    if len(sides) != len(records):
+        raise SettingError(f"the scorer encoded {len(sides)} sides for {len(records)} records")
+    return [side.checked(len(record.letters)) for side, record in zip(sides, records, strict=True)]
+
 
 class Scorer(Protocol):
     """Says how a pair is scored. The aligner, the search and the index use nothing else of it."""
-
-    @property
-    def provider(self) -> "Provider | None":
-        """What gives pseudocounts and predictions beside the scores, if anything does."""
-        ...
 
     def channels(self, comparison: Comparison, /) -> Sequence[Channel]:
         """Return the channels, the cheapest first, or raise `SettingError` for a comparison that it cannot make."""

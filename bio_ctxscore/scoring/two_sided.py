@@ -1,185 +1,86 @@
 """The two-sided scorer: each position of both proteins is a short vector, and a match is their dot product."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from cachetools import cached
 
-from bio_ctxscore.alphabet import PLAIN_CODE, UNKNOWN, Floats, Integers, encode, offsets_of
-from bio_ctxscore.context.network import Network, bounds
-from bio_ctxscore.context.neural import NeuralProvider, Reading
-from bio_ctxscore.context.providers import counted
-from bio_ctxscore.formats.arrays import as_group, named_group
-from bio_ctxscore.inputs import as_alignment, as_sequence
-from bio_ctxscore.kernels.dot_scan import LARGEST
-from bio_ctxscore.kernels.network import window_means
+from bio_ctxscore.alphabet import Integers, encode, offsets_of
+from bio_ctxscore.context.neural import NeuralProvider
+from bio_ctxscore.formats.arrays import named_group
+from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.portions import portions
 from bio_ctxscore.profiles import as_profile
-from bio_ctxscore.scoring.one_sided import ProfileScorer, plain_target
-from bio_ctxscore.scoring.sides import STEPS_PER_UNIT, Side, to_grid
-from bio_ctxscore.structure.template import is_structure
+from bio_ctxscore.scoring.calibration import Calibration
+from bio_ctxscore.scoring.one_sided import ProfileScorer, close_channels
+from bio_ctxscore.scoring.pair_head import PairHead
+from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
-WIDTH = 32
-OPEN_GAP_SCORE, EXTEND_GAP_SCORE = -10.0, -1.0
-CENTRING_REACH = 60  # Residues to either side, about a domain in all.
-_LONGEST_STEPS = 175  # Keeps every dot product within 16 bits.
-_PROFILE_SCALE, _PROFILE_OFFSET = 7 / 16, 0.5  # Of each side, and in half-bits.
-_WHOLE, _LEANING = 110, 1.5  # Residues under which a protein counts as a fragment, and how far it then leans.
-_CAUTION = (150, 400), (0, 1.0)  # By length. The two sides' product is taken off, in half-bits.
-_IS_UNKNOWN = PLAIN_CODE == UNKNOWN
-_RESIDUE_OF_CODE = (PLAIN_CODE[:, None] == np.arange(20)).astype(np.float32)
-_LOCAL, _GLOBAL, _NULL = "local_", "global_", "null_"
+_BATCH_RESIDUES = 1500  # A batch's features then stay in the processor's cache.
+# What model files of format version 1 leave unsaid. `priors` are those of the identical, close and remote channels.
+_VERSION_1 = {"gap_scores": (-10.0, -1.0), "precision": 0.35, "priors": (0.02, 0.28, 0.7)}
+_HEADS: WeakKeyDictionary[NeuralProvider, dict[str, PairHead]] = WeakKeyDictionary()
 
 
-def as_steps(vectors: Floats, letters: str) -> Integers:
-    """Round (length, WIDTH - 1) learned components to bytes, after a constant one that scores X against anything."""
-    steps = np.ones((len(vectors), WIDTH), np.float32)
-    steps[:, 1:] = vectors
-    steps[_IS_UNKNOWN[encode(letters)], 1:] = 0
-    steps *= np.minimum(_LONGEST_STEPS / np.sqrt(np.square(steps).sum(axis=1, keepdims=True)), STEPS_PER_UNIT)
-    return np.rint(steps, out=steps).clip(-LARGEST, LARGEST, out=steps).astype(np.int8)
+def has_vectors(provider: Any) -> bool:
+    return isinstance(provider, NeuralProvider) and bool(provider.pair_arrays)
 
 
-@dataclass(frozen=True, eq=False)
-class PairHead:
-    """From a provider's reading to vectors.
-
-    `network`'s outputs lose the share `centring` of their local mean, which is mostly composition, and are turned
-    by `rotation` so that the weightiest come first. A query's components are multiplied by `signs` (WIDTH,).
-    `offset` is added to every pair. Matches are `gain` times half-bits.
-    """
-
-    network: Network
-    centring: Floats
-    rotation: Floats
-    signs: Integers
-    offset: float
-    gain: float = 1.0
-
-    @cached_property
-    def _turn(self) -> Network:
-        return Network([np.pad(self.rotation, ((0, 1), (0, 0)))], 0, ())
-
-    def vectors(self, features: Floats, offsets: Integers | None = None) -> Floats:
-        outputs = np.ascontiguousarray(self.network.forward(features))
-        outputs -= self.centring * window_means(outputs, bounds(outputs, offsets), CENTRING_REACH)
-        return self._turn.forward(outputs)
-
-    def arrays(self) -> dict[str, Any]:
-        return self.network.arrays() | {each.name: getattr(self, each.name) for each in fields(self)[1:]}
-
-    @classmethod
-    def from_arrays(cls, arrays: Any) -> Self:
-        return cls(Network.from_arrays(arrays), *(arrays[each.name] for each in fields(cls)[1:]))
-
-
-@cached(WeakKeyDictionary(), key=lambda provider: provider)
-def _heads_of(provider: NeuralProvider) -> dict[str, PairHead]:
-    """Scorers of one provider share its heads, which take longer to lay out than a short pair takes to align."""
-    return {name: PairHead.from_arrays(named_group(provider.pair_arrays, name)) for name in (_LOCAL, _GLOBAL)}
+def pair_head_of(provider: NeuralProvider, version_1_group: str = "local_") -> PairHead:
+    """Files of version 1 have two heads. A head takes longer to lay out than a pair to align, so scorers share it."""
+    heads = _HEADS.setdefault(provider, {})
+    if version_1_group not in heads:
+        arrays = named_group(provider.pair_arrays, "head_") or named_group(provider.pair_arrays, version_1_group)
+        heads[version_1_group] = PairHead.from_arrays(arrays)
+    return heads[version_1_group]
 
 
 class TwoSidedScorer:
-    """Scores from the context of both proteins.
+    """The channels close, identical and remote, of which the last has the learned vectors."""
 
-    Global alignment takes the proteins' kinship for granted. `local` has other vectors, which also test it, and
-    scores in half-bits.
-    """
+    def __init__(self, provider: NeuralProvider) -> None:
+        self.provider, self.head = provider, pair_head_of(provider)
+        self.settings = {name: np.array(provider.pair_arrays.get(name, old)).tolist() for name, old in _VERSION_1.items()}
 
-    is_symmetric = True
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.provider,)
 
-    def __init__(
-        self,
-        provider: NeuralProvider,
-        *,
-        open_gap_score: float = OPEN_GAP_SCORE,
-        extend_gap_score: float = EXTEND_GAP_SCORE,
-        is_local: bool = False,
-    ) -> None:
-        self.provider, self.is_local = provider, is_local
-        self.head = _heads_of(provider)[_LOCAL if is_local else _GLOBAL]
-        self.open_gap_score, self.extend_gap_score = open_gap_score, extend_gap_score
-        self.bits_per_unit = 0.5 / float(np.sqrt(self.head.gain))  # The gain is for matches only.
-        self.null_model = named_group(provider.pair_arrays, _NULL)
-
-    @property
-    def gap_settings(self) -> dict[str, Any]:
-        return {"open_gap_score": self.open_gap_score, "extend_gap_score": self.extend_gap_score}
-
-    @property
-    def is_calibrated(self) -> bool:
-        """Whether the null model holds. With dearer gaps than it was fitted for, it errs on the safe side."""
-        dear = (
-            self.open_gap_score <= OPEN_GAP_SCORE and self.open_gap_score <= self.extend_gap_score <= EXTEND_GAP_SCORE
-        )
-        return bool(self.null_model) and dear
-
-    @cached_property
-    def local(self) -> "TwoSidedScorer":
-        return self if self.is_local else TwoSidedScorer(self.provider, **self.gap_settings, is_local=True)
-
-    @cached_property
-    def one_sided(self) -> ProfileScorer:
-        return ProfileScorer(self.provider, **self.gap_settings)
-
-    def for_query(self, query: Any) -> Any:
-        """An alignment or HMM says more about its columns than one sequence's context does."""
-        if as_sequence(query, "query") or is_structure(query):
-            return self
-        is_alignment = (rows := as_alignment(query, "query")) is not None and len(rows.matches) > 1
-        return self.one_sided if is_alignment or not as_profile(counted(query)).is_single_sequence else self
-
-    def steps(self, sequences: Sequence[str]) -> list[Integers]:
-        """Return each sequence's vectors as a target, in bytes of 1 / STEPS_PER_UNIT."""
+    def _sequence_vectors(self, sequences: Sequence[str]) -> list[Integers]:
         offsets, features = offsets_of(sequences), self.provider.read_joined(sequences).features
-        joined = as_steps(self.head.vectors(features, offsets), "".join(sequences))
+        joined = self.head.vectors(features, encode("".join(sequences)), offsets)
         return [joined[start:stop] for start, stop in pairwise(offsets.tolist())]
 
-    def _vector_values(self, letters: str, reading: Reading, is_query: bool) -> Floats:
-        signs, offset = (self.head.signs, to_grid(self.head.offset)) if is_query else (1, 1)
-        values = np.empty((len(letters), WIDTH + 1), np.float32)
-        values[:, :-1] = as_steps(self.head.vectors(reading.features), letters) * (signs / np.float32(STEPS_PER_UNIT))
-        values[:, -1] = offset * ~_IS_UNKNOWN[encode(letters)]
-        return values
+    def vectors(self, records: Sequence[Any]) -> list[Integers]:
+        """Return (length, width) int8 for each sequence, alignment or model. A language model reads the master."""
+        found, encoder = dict[int, Integers](), self.provider.encoder
+        for k, record in enumerate(records):
+            if not (encoder or isinstance(record, SequenceRecord) or (profile := as_profile(record)).is_single_sequence):
+                found[k] = self.head.vectors(self.provider.read(profile).features, profile.codes)
+        lengths = {k: len(record.letters) for k, record in enumerate(records) if k not in found}
+        size = encoder.batch_residues if encoder else _BATCH_RESIDUES
+        for batch in portions(sorted(lengths, key=lengths.__getitem__), lengths.__getitem__, size):
+            found.update(zip(batch, self._sequence_vectors([records[k].letters for k in batch]), strict=True))
+        return [found[k] for k in range(len(records))]
 
-    def vector_side(self, letters: str, is_query: bool) -> Side:
-        """The vectors alone, and the offset."""
-        return Side(letters, self._vector_values(letters, self.provider.read_joined([letters]), is_query))
+    def _queries(self, records: Sequence[Any]) -> list[Side]:
+        return [Side(vectors * self.head.weights) for vectors in self.vectors(records)]
 
-    def _side(self, letters: str, is_query: bool) -> Side:
-        """Add each protein's profile against the other's residues, which tells close homologues' registers apart.
+    def _targets(self, records: Sequence[Any]) -> list[Side]:
+        return [Side(vectors) for vectors in self.vectors(records)]
 
-        A fragment shows too little context for its vectors, so it leans on that more. Where both
-        proteins may have several domains, local matches lose a little, so that they stop at unrelated ones.
-        """
-        codes, reading = encode(letters), self.provider.read_joined([letters])
-        trust, vectors = min(max(len(letters) / _WHOLE, 0.3), 1), self._vector_values(letters, reading, is_query)
-        half_bits, residues = reading.log_odds * (2 / math.log(2)) + _PROFILE_OFFSET, _RESIDUE_OF_CODE.take(codes, 0)
-        weight, ones = _PROFILE_SCALE * (1 + _LEANING * (1 - trust)), np.ones((len(letters), 1), np.float32)
-        profile = [weight * half_bits, weight * residues][:: 1 if is_query else -1]
-        caution = float(np.interp(len(letters), *_CAUTION)) * self.is_local * (-1 if is_query else 1)
-        # The first two columns take 1 off where either residue is an X, and cancel elsewhere.
-        values = np.concatenate([vectors[:, :1], ones, trust * vectors, *profile, caution * ones], axis=1)
-        values[_IS_UNKNOWN[codes], 1:] = 0
-        return Side(letters, to_grid(values))
+    def remote_channel(self) -> Channel:
+        own: Any = {
+            "prior": self.settings["priors"][2],
+            "precision": self.settings["precision"],
+            "calibration": Calibration.from_arrays(named_group(self.provider.pair_arrays, "calibration_")),
+            "encode_pssms": ProfileScorer(self.provider).pssms,
+        }
+        return Channel("remote", self._queries, self._targets, 0.5, *self.settings["gap_scores"], **own)
 
-    def prepare_query(self, query: Any) -> Side:
-        return self._side(as_profile(counted(query)).letters, True)
-
-    def prepare_target(self, target: Any) -> Side:
-        return self._side(plain_target(target).letters, False)
+    def channels(self, comparison: Comparison) -> Sequence[Channel]:
+        return [*close_channels(self.provider, comparison, self.settings["priors"]), self.remote_channel()]
 
     def __repr__(self) -> str:
         return f"TwoSidedScorer({self.provider!r})"
-
-
-def with_pair_heads(
-    provider: NeuralProvider, local: PairHead, whole: PairHead, null_model: dict[str, Any]
-) -> NeuralProvider:
-    arrays = as_group(local.arrays(), _LOCAL) | as_group(whole.arrays(), _GLOBAL) | as_group(null_model, _NULL)
-    return NeuralProvider(provider.network, provider.encoder, provider.for_alignments, arrays)
