@@ -12,10 +12,10 @@ from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.kernels import mixture as kernels
 from bio_ctxscore.kernels.adam import adam_step
 from bio_ctxscore.training.columns import TrainingColumns
-from bio_ctxscore.training.library import train_library
 from bio_ctxscore.training.epochs import Report, State, require_positive, run_epochs
+from bio_ctxscore.training.library import train_library
 
-_BATCH = 4096
+_BATCH_SIZE = 4096
 _BLOCK = 128  # Windows whose state weights are held at once.
 _CUT_SHARE = 0.06
 _PARAMETERS = ("bias", "context", "emission")  # (states,), (window, 20, states), (states, 20)
@@ -38,17 +38,17 @@ def likelihood_gradient(state: State, columns: TrainingColumns, centres: Integer
         total = mixed[:, 20:21]
         predicted = mixed[:, :20] / total
         expected = columns.expected(codes[:, mixture.window // 2], at, predicted)
-        # Slopes with respect to `mixed`, whose column 20 is the normaliser.
-        slopes = np.zeros_like(mixed)
-        slopes[:, :20] = columns.frequencies[at] * columns.divergence[at, None] / (expected * total)
-        slopes[:, 20] = -(slopes[:, :20] * predicted).sum(axis=1)
-        emissions += weights.T @ slopes
-        kernels.scatter_gradient(weights, slopes @ mixture.emissions.T, codes, table, bias)
-    probabilities, slopes = mixture.emissions[:states, :20], emissions[:states, :20]
+        # The gradient with respect to `mixed`, whose column 20 is the normaliser.
+        gradient = np.zeros_like(mixed)
+        gradient[:, :20] = columns.frequencies[at] * columns.divergence[at, None] / (expected * total)
+        gradient[:, 20] = -(gradient[:, :20] * predicted).sum(axis=1)
+        emissions += weights.T @ gradient
+        kernels.scatter_gradient(weights, gradient @ mixture.emissions.T, codes, table, bias)
+    probabilities, gradient = mixture.emissions[:states, :20], emissions[:states, :20]
     return {
         "bias": bias[:states],
         "context": table[:, :20, :states] + table[:, UNKNOWN, None, :states] * BACKGROUND[:, None].astype(np.float32),
-        "emission": probabilities * (slopes - (slopes * probabilities).sum(axis=1, keepdims=True)),
+        "emission": probabilities * (gradient - (gradient * probabilities).sum(axis=1, keepdims=True)),
     }
 
 
@@ -102,14 +102,14 @@ def train_crf(
     first = start or train_library(columns, seed=seed)
     initial = first.crf if isinstance(first, ContextLibrary) else first
     window = initial.context_weights.shape[1]
-    batch = min(_BATCH, samples, len(columns.training))
+    batch = min(_BATCH_SIZE, samples, len(columns.training))
     steps = min(samples, len(columns.training)) // batch
 
     # The paper counts Neff residues a column. Neff - 1 leaves out the sequence itself, which is the input.
     share_of_data = batch / float((columns.neff[columns.training] - 1).sum(dtype=np.float64))
     widths = prior_width * prior_decay ** np.abs(np.arange(window) - window // 2)
     precisions = {"bias": 1.0, "context": widths[:, None, None] ** -2, "emission": 1.0}
-    pulls = {name: np.float32(share_of_data * precision) for name, precision in precisions.items()}
+    penalties = {name: np.float32(share_of_data * precision) for name, precision in precisions.items()}
     means = {"bias": np.float32(0), "context": np.float32(0), "emission": np.log(BACKGROUND, dtype=np.float32)}
 
     def begin(_: np.random.Generator) -> State:
@@ -126,10 +126,10 @@ def train_crf(
     def advance(state: State, number: int, rng: np.random.Generator) -> float:
         for step, centres in enumerate(columns.sample(steps * batch, rng).reshape(steps, batch), number * steps):
             windows = _mutated_windows(columns, centres, window, mutation, rng)
-            rate = learning_rate * (1 - step / (epochs * steps))
-            for name, slopes in likelihood_gradient(state, columns, centres, windows).items():
-                slopes -= pulls[name] * (state[name] - means[name])
-                adam_step(state[name].ravel(), slopes.ravel(), *state[f"{name}_moments"], rate, step + 1)
+            current_rate = learning_rate * (1 - step / (epochs * steps))
+            for name, gradient in likelihood_gradient(state, columns, centres, windows).items():
+                gradient -= penalties[name] * (state[name] - means[name])
+                adam_step(state[name].ravel(), gradient.ravel(), *state[f"{name}_moments"], current_rate, step + 1)
         return columns.held_out_likelihood(_mixture(state))
 
     settings = {

@@ -13,9 +13,9 @@ from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.scoring.pairwise import aligned_pairs
-from bio_ctxscore.training.network import Example, fit_network
-from bio_ctxscore.training.proteins import Reference
 from bio_ctxscore.training.epochs import Report, require_positive
+from bio_ctxscore.training.network import Example, fit_network, require_torch
+from bio_ctxscore.training.proteins import Reference
 
 _MOST_IDENTITY = 0.4  # Closer pairs would teach that nothing changes.
 
@@ -31,6 +31,7 @@ def train_structure_provider(
 ) -> StructureProvider:
     """Fit the correction to `crf`. `report` gets the bits a residue that it gains on held-out groups."""
     require_positive(width=width, epochs=epochs)
+    require_torch()
     base, seen = load_provider("crf"), dict[int, Any]()
     for template, query, corners, group in references:
         in_template, in_query = aligned_pairs(corners)

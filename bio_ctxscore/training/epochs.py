@@ -12,13 +12,20 @@ from bio_ctxscore.formats.arrays import read_model, write_model
 from bio_ctxscore.formats.files import PathLike
 
 State = dict[str, Any]
-Report = Callable[[int, int, float], None]  # Rounds done, epochs in all, held-out figure.
+Report = Callable[[int, int, float], None]  # Epochs done, epochs in all, held-out figure.
 
 
 def require_positive(**settings: float) -> None:
     for name, value in settings.items():
         if not 0 < value < np.inf:
             raise SettingError(f"{name} must be positive, not {value}")
+
+
+def epoch_generator(seed: int, epoch: int) -> np.random.Generator:
+    """Each epoch has its own random numbers, so a checkpoint needs none. Epoch 0 is the initialisation."""
+    if seed < 0:
+        raise SettingError(f"seed must be zero or more, not {seed}")
+    return np.random.default_rng([seed, epoch])
 
 
 def run_epochs(
@@ -32,8 +39,7 @@ def run_epochs(
     report: Report | None,
 ) -> State:
     """Run `advance`, which edits the state in place. A resumed run ends exactly as an unbroken one."""
-    if seed < 0:
-        raise SettingError(f"seed must be zero or more, not {seed}")
+    first = epoch_generator(seed, 0)
     description = json.dumps(settings | {"epochs": epochs, "seed": seed}, sort_keys=True)
     state: State
     if checkpoint is not None and os.path.exists(checkpoint):
@@ -41,9 +47,9 @@ def run_epochs(
         if str(state["settings"]) != description:
             raise SettingError(f"{checkpoint}: this checkpoint has other data or settings; delete it to start again")
     else:
-        state = start(np.random.default_rng([seed, 0])) | {"settings": description, "done": 0}
+        state = start(first) | {"settings": description, "done": 0}
     for number in range(int(state["done"]), epochs):
-        figure = advance(state, number, np.random.default_rng([seed, number + 1]))
+        figure = advance(state, number, epoch_generator(seed, number + 1))
         state["done"] = number + 1
         if checkpoint is not None:
             write_model(checkpoint, "checkpoint", state)

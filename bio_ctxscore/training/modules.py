@@ -15,8 +15,11 @@ from bio_ctxscore.training.epochs import State, run_epochs
 try:
     import torch
     from torch.nn import functional
+    from torch.optim import Muon as Muon  # Absent before 2.9.
 except ImportError as error:
-    raise SettingError('training a network needs torch; in a clone, run: pip install ".[train]"') from error
+    raise SettingError(
+        'training a network needs torch 2.9 or later; in a clone, run: pip install ".[train]"'
+    ) from error
 
 _FACTOR_TYPE = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
 _ROW_STEP = 512  # Torch prepares its kernels anew for each shape, so batches come in few.
@@ -105,7 +108,7 @@ def take_step(optimisers: Sequence[Any], share: float) -> None:
 def fit_module(
     module: Any, optimisers: Sequence[Any], run_epoch: Callable[[int, np.random.Generator], float], **run: Any
 ) -> None:
-    """Train `module` in place. A checkpoint holds its weights and the optimisers' moments. `run` goes to `run_epochs`."""
+    """Train `module` in place. Checkpoints hold its weights and the optimisers' state. `run` goes to `run_epochs`."""
 
     def restore(state: State) -> None:
         for name, parameter in module.named_parameters():

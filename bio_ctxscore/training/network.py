@@ -1,17 +1,18 @@
-"""Fit a `Network` whose outputs are groups of softmax classes."""
+"""Fit a `Network` whose outputs are groups of softmax classes. Torch is imported only when one is fitted."""
 
 import hashlib
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats
-from bio_ctxscore.context.mixture import softmax
-from bio_ctxscore.context.network import Network, taps
+from bio_ctxscore.context.network import Network
 from bio_ctxscore.homology.shards import portions
-from bio_ctxscore.kernels.adam import adam_step
-from bio_ctxscore.training.epochs import State, run_epochs
+from bio_ctxscore.training.epochs import epoch_generator
+
+_WARM_UP_STEPS = 50
 
 
 class Example(NamedTuple):
@@ -26,98 +27,24 @@ class Example(NamedTuple):
     unchanged: Floats | None = None
 
 
-def padded(parts: Sequence[Floats | None], lengths: Sequence[int], gap: int, width: int) -> Floats:
-    """Lay proteins' rows end to end, with `gap` rows of zeros after each. None stands for zeros."""
-    joined, start = np.zeros((sum(lengths) + gap * len(lengths), width), np.float32), 0
-    for part, length in zip(parts, lengths, strict=True):
-        if part is not None:
-            joined[start : start + length] = part
-        start += length + gap
-    return joined
+def require_torch() -> None:
+    """Fail before the examples are prepared, which can take hours."""
+    import_module("bio_ctxscore.training.modules")
 
 
-def batch_forward(
-    network: Network, inputs: Sequence[Floats], dropout: float, rng: np.random.Generator | None
-) -> tuple[Floats, list[Any], int]:
-    """Return the outputs of proteins laid end to end, the tape for `backward`, and the gap between the proteins."""
-    lengths, gap = [len(each) for each in inputs], max([network.reach, *network.dilations])
-    joined = padded(inputs, lengths, gap, inputs[0].shape[1])
-    if dropout and rng:
-        # Whole channels of a protein, because neighbouring positions would make up for single values.
-        kept = (rng.random((len(inputs), joined.shape[1]), np.float32) >= dropout) / np.float32(1 - dropout)
-        joined *= np.repeat(kept, np.add(lengths, gap), axis=0)
-    tape: list[Any] = []
-    mask = padded([np.ones((1, 1))] * len(inputs), lengths, gap, 1)
-    hidden = active = joined
-    for number, layer in enumerate(network.layers[:-1]):
-        seen = taps(active, 1, network.dilations[number - 1]) if number else taps(joined, network.reach)
-        change = seen @ layer[:-1]
-        change += layer[-1]
-        hidden = np.add(hidden, change, out=change) if number else change
-        active = np.maximum(hidden, 0)
-        active *= mask
-        tape.append((seen, active))
-    return active @ network.layers[-1][:-1] + network.layers[-1][-1], [*tape, active], gap
+def batch_loss(module: Any, batch: Sequence[Example], groups: Sequence[slice]) -> Any:
+    """Return -sum(counts * ln probabilities) under a `NetworkModule`."""
+    from bio_ctxscore.training.modules import Layout
 
-
-def backward(network: Network, tape: list[Any], slopes: Floats) -> list[Floats]:
-    """Return each layer's gradient, from the slopes with respect to the outputs."""
-    *tape, active = tape
-    gradients = [np.vstack([active.T @ slopes, slopes.sum(axis=0)])]
-    if not tape:
-        return gradients
-    through_active, through_hidden = slopes @ network.layers[-1][:-1].T, np.zeros_like(active)
-    for number in reversed(range(len(tape))):
-        seen, active = tape[number]
-        through_active *= active > 0
-        through_hidden += through_active
-        gradients.append(np.vstack([seen.T @ through_hidden, through_hidden.sum(axis=0)]))
-        if number:
-            step = network.dilations[number - 1]
-            by_tap = (through_hidden @ network.layers[number][:-1].T).reshape(len(active), 3, -1)
-            through_active = by_tap[:, 1].copy()
-            through_active[:-step] += by_tap[step:, 0]
-            through_active[step:] += by_tap[:-step, 2]
-    return gradients[::-1]
-
-
-def likelihood_gradient(
-    network: Network,
-    examples: Sequence[Example],
-    groups: Sequence[slice],
-    dropout: float = 0,
-    rng: np.random.Generator | None = None,
-) -> list[Floats]:
-    """Return the gradient of sum(counts * ln probabilities) for each layer."""
-    inputs, *labels = zip(*examples, strict=True)
-    logits, tape, gap = batch_forward(network, inputs, dropout, rng)
-    counts, offsets, unchanged = (padded(parts, list(map(len, inputs)), gap, logits.shape[1]) for parts in labels)
-    slopes = np.empty_like(logits)
-    for group in groups:
-        predicted = softmax(logits[:, group] + offsets[:, group]) + 1e-12
-        own = counts[:, group] * predicted / (predicted + unchanged[:, group])
-        slopes[:, group] = own - own.sum(axis=1, keepdims=True) * predicted
-    return backward(network, tape, slopes)
-
-
-def _orthogonal(matrix: Floats) -> Floats:
-    """Bring a tall matrix's singular values near 1, by the Newton-Schulz iteration of the Muon optimiser."""
-    matrix = matrix / (np.linalg.norm(matrix) + np.float32(1e-12))
-    for _ in range(4):
-        gram = matrix.T @ matrix
-        matrix = 3.4445 * matrix + matrix @ (2.0315 * gram @ gram - 4.775 * gram)
-    return matrix
-
-
-def climb(layer: Floats, slopes: Floats, moments: Floats, rate: float, step: int, orthogonal: bool) -> None:
-    """Take one step of Adam, or an orthogonal one of about the same size, which learns more from each batch."""
-    if not orthogonal:
-        adam_step(layer.ravel(), slopes.ravel(), *moments, rate, step)
-        return
-    mean = moments[0].reshape(layer.shape)
-    mean *= 0.9
-    mean += slopes
-    layer += np.float32(0.2 * rate * np.sqrt(len(layer))) * _orthogonal(0.9 * mean + slopes)
+    inputs, *labels = zip(*batch, strict=True)
+    layout = Layout([len(each) for each in inputs], module.gap)
+    logits = module(layout.joined(inputs, inputs[0].shape[1]), layout)
+    counts, offsets, unchanged = (layout.joined(arrays, logits.shape[1]) for arrays in labels)
+    logits, log_unchanged = logits + offsets, unchanged.log()
+    return -sum(
+        (counts[:, group] * logits[:, group].log_softmax(1).logaddexp(log_unchanged[:, group])).sum()
+        for group in groups
+    )
 
 
 def fit_network(
@@ -136,35 +63,36 @@ def fit_network(
     batch_residues: int = 1500,
     **run: Any,
 ) -> Network:
-    """Train with weight decay and a falling rate. An epoch is one pass. `run` goes to `run_epochs`."""
-    shapes = [((2 * reach + 1) * examples[0].inputs.shape[1] + 1, width), *[(3 * width + 1, width)] * len(dilations)]
-    shapes.append((width + 1, examples[0].counts.shape[1]))
+    """Train with Muon, and AdamW for the read-out. The learning rate warms up, then falls linearly to zero.
 
-    def network_of(state: State) -> Network:
-        return Network([state[f"layer{k}"] for k in range(len(shapes))], reach, dilations)
+    `decay` is the weight decay, and `judge` gives each epoch's held-out figure. `run` goes to `run_epochs`.
+    """
+    from bio_ctxscore.training.modules import Muon, NetworkModule, dropped, fit_module, random_network, take_step, torch
 
-    def start(rng: np.random.Generator) -> State:
-        state: State = {"steps": 0}
-        for k, shape in enumerate(shapes):
-            state[f"layer{k}"] = rng.normal(0, (0.3 if k else 1.5) / np.sqrt(shape[0]), shape).astype(np.float32)
-            if initial:
-                state[f"layer{k}"][:] = initial.layers[k]
-            state[f"moments{k}"] = np.zeros((2, shape[0] * shape[1]), np.float32)
-        return state
+    sizes = examples[0].inputs.shape[1], width, examples[0].counts.shape[1]
+    start = initial or random_network(*sizes, reach, dilations, epoch_generator(run["seed"], 0))
+    module = NetworkModule(Network(start.layers, reach, dilations))
+    *hidden, read_out = module.layers
+    muon = Muon(hidden, learning_rate, weight_decay=decay, momentum=0.9, ns_steps=4, adjust_lr_fn="match_rms_adamw")
+    adam = torch.optim.AdamW([read_out], learning_rate, betas=(0.9, 0.995), eps=1e-4, weight_decay=decay)
 
-    def advance(state: State, number: int, rng: np.random.Generator) -> float:
-        network, shuffled = network_of(state), (examples[k] for k in rng.permutation(len(examples)))
+    def run_epoch(number: int, rng: np.random.Generator) -> float:
+        shuffled = (examples[k] for k in rng.permutation(len(examples)))
         batches = list(portions(shuffled, lambda example: len(example.inputs), batch_residues))
         for done, batch in enumerate(batches):
-            state["steps"] = step = int(state["steps"]) + 1
-            rate = learning_rate * min(step / 50, 1 - (number + done / len(batches)) / epochs)
-            for k, slopes in enumerate(likelihood_gradient(network, batch, groups, dropout, rng)):
-                network.layers[k] *= np.float32(1 - rate * decay)
-                climb(network.layers[k], slopes, state[f"moments{k}"], rate, step, k < len(shapes) - 1)
-        return judge(network)
+            noisy = [example._replace(inputs=dropped(example.inputs, dropout, rng)) for example in batch]
+            batch_loss(module, noisy, groups).backward()
+            step = int(adam.state[read_out].get("step", 0)) + 1  # AdamW's count, because checkpoints hold it.
+            take_step([muon, adam], min(step / _WARM_UP_STEPS, 1 - (number + done / len(batches)) / epochs))
+        return judge(module.network())
 
     digest = hashlib.sha256()
     for example in examples:
         digest.update(example.counts.tobytes())
-    settings = {"data": digest.hexdigest(), "shapes": shapes, "rates": [learning_rate, decay]}
-    return network_of(run_epochs(start, advance, epochs=epochs, settings=settings, **run))
+    settings = {
+        "data": digest.hexdigest(),
+        "shape": [*sizes, reach, *dilations],
+        "options": [learning_rate, decay, dropout, batch_residues],
+    }
+    fit_module(module, [muon, adam], run_epoch, epochs=epochs, settings=settings, **run)
+    return module.network()

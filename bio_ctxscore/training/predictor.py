@@ -13,8 +13,8 @@ from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.structure.template import Template, accessibility_classes, three_state_codes
-from bio_ctxscore.training.network import Example, fit_network
 from bio_ctxscore.training.epochs import Report, require_positive
+from bio_ctxscore.training.network import Example, fit_network, require_torch
 
 _WORD = 12  # Proteins that share a word this long are taken for the same.
 _GROUPS = slice(0, 3), slice(3, 8)
@@ -90,6 +90,7 @@ def train_predictor(
     model-labelled by `start`. `report` gets the held-out share of right states.
     """
     require_positive(width=width, epochs=epochs)
+    require_torch()
     exclude = list(exclude)
     kept = unseen_templates(templates, exclude)
     if len(kept) < 2:

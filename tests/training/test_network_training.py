@@ -1,8 +1,10 @@
 """Training the small network on labels, and vectors through alignments."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
-from support import PROTEINS, STRUCTURES, family, fasta, mutated, random_protein
+from support import PROTEINS, STRUCTURES, family, fasta, mutated, random_protein, require
 
 from bio_ctxscore import ContextAligner, SettingError, load_provider, search
 from bio_ctxscore.formats.records import SequenceRecord
@@ -26,6 +28,7 @@ def test_labels_are_the_teachers_predictions_and_resume(tmp_path, monkeypatch):
 
 
 def test_a_network_learns_from_its_teacher(tmp_path, rng, ctxscore):
+    require(find_spec("torch"), "the extra [train]")
     (tmp_path / "family.a3m").write_text(family(rng, PROTEINS[0].letters, 20))
     ctxscore("train", "labels", "context", fasta(tmp_path / "in.fa", PROTEINS[1:]), "-o", tmp_path / "labels")
     data = STRUCTURES, "--profiles", tmp_path / "family.a3m", "--labels", tmp_path / "labels"

@@ -1,18 +1,17 @@
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 from reference import every_path, pairs_of
-from support import STRUCTURES, family, fasta, mutated, random_protein
+from support import STRUCTURES, family, fasta, mutated, random_protein, require
 
 from bio_ctxscore import ContextAligner, InputError, Template, load_provider, predict_structure, search
-from bio_ctxscore.context.mixture import softmax
-from bio_ctxscore.context.network import Network
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.scoring.features import FEATURE_SETS, feature_set
 from bio_ctxscore.scoring.pairwise import aligned_pairs
 from bio_ctxscore.scoring.threader import ThreadingScorer
 from bio_ctxscore.training import Reference
 from bio_ctxscore.training.alignment_svm import AlignmentProblem, describe_references
-from bio_ctxscore.training.network import Example, likelihood_gradient
 
 
 def random_template(rng, length):
@@ -104,22 +103,8 @@ def test_references_from_alignments_and_bad_cigars():
             Reference.from_cigar(template, "GGGAYWH", cigar)
 
 
-def test_the_networks_gradient_equals_finite_differences(rng):
-    layers = [rng.normal(0, 0.4, shape).astype(np.float32) for shape in ((10, 6), (19, 6), (19, 6), (7, 5))]
-    examples = [Example(rng.normal(size=(n, 3)), *rng.random((3, n, 5))) for n in (9, 2)]
-    groups = slice(0, 2), slice(2, 5)
-
-    def likelihood(values):
-        outputs = [(Network(values, 1, (1, 3)).forward(x) + offsets, n, kept) for x, n, offsets, kept in examples]
-        return sum((n[:, g] * np.log(softmax(z[:, g]) + kept[:, g])).sum() for z, n, kept in outputs for g in groups)
-
-    for k, gradient in enumerate(likelihood_gradient(Network(layers, 1, (1, 3)), examples, groups)):
-        step = rng.normal(0, 2e-4, gradient.shape)
-        up, down = (likelihood([*layers[:k], layers[k] + sign * step, *layers[k + 1 :]]) for sign in (1, -1))
-        assert (gradient * step).sum() == pytest.approx((up - down) / 2, rel=0.03)
-
-
-def test_the_commands_train_on_a_users_files(rng, tmp_path, ctxscore):
+@pytest.fixture
+def users_files(rng, tmp_path):
     templates = [Template.from_file(STRUCTURES / f"{name}.cif.gz") for name in ("1A7G", "1A8O", "1LCD")]
     pairs = [
         (t, SequenceRecord(f"{t.id}q{k}", "", mutated(rng, t.letters[:20] + t.letters[23:], 0.7)))
@@ -129,13 +114,20 @@ def test_the_commands_train_on_a_users_files(rng, tmp_path, ctxscore):
     rows = [f"{t.id}\t{q.id}\t20M3D{len(t) - 23}M\t{t.id}\n" for t, q in pairs]
     (table := tmp_path / "pairs.tsv").write_text("target\tquery\tcigar\tgroup\n" + "".join(rows))
     data = table, "--proteins", STRUCTURES, fasta(tmp_path / "queries.fa", [query for _, query in pairs])
-    template, query = pairs[-1]
+    return data, templates, *pairs[-1]
 
+
+def test_threading_trains_on_a_users_files(users_files, tmp_path, ctxscore):
+    data, _, template, query = users_files
     output = ctxscore("train", "threading", *data, "--features", "simple", "-C", 0.01, 0.1, "-o", tmp_path / "t.npz")
     assert float(output.split()[-1]) > 0.5
     assert ContextAligner(scorer=tmp_path / "t.npz").align(template, query)[0].indices[:, -5].tolist() == [46, 43]
     assert next(search(template.profile, STRUCTURES, scorer=tmp_path / "t.npz"))[0].target.id == template.id
 
+
+def test_the_networks_train_on_a_users_files(users_files, rng, tmp_path, ctxscore):
+    require(find_spec("torch"), "the extra [train]")
+    data, templates, template, _ = users_files
     ctxscore("train", "structure", *data, "--epochs", 1, "-o", tmp_path / "s.npz")
     assert load_provider(tmp_path / "s.npz").predict(template).shape == (len(template), 20)
 
