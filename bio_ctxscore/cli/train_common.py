@@ -9,7 +9,7 @@ DATA_HELP = "a folder or file of alignments, or profile arrays (.npz)"
 _TEXT_FORMATS = ("library", "crf")
 PASS_OPTIONS = {"epochs": int, "seed": int}
 _HELP = {
-    "epochs": "passes, each ending in a checkpoint",
+    "epochs": "passes over the data, each ending in a checkpoint",
     "samples": "windows an epoch",
     "seed": "of the random numbers (default 0)",
     "states": "context states (default 4000)",
@@ -43,13 +43,15 @@ def add_model(models: Any, name: str, text: str, run: Any, options: dict[str, An
     return parser
 
 
-def epochs(options: Namespace, stage: str, figure: str = "held-out log2 likelihood") -> dict[str, Any]:
+def epochs(
+    options: Namespace, stage: str, figure: str = "held-out log2 likelihood", unit: str = "epoch"
+) -> dict[str, Any]:
     """The checkpoint and report of one stage of training. Each epoch's figure is a result."""
     checkpoint = f"{options.output}.{stage}.checkpoint"
     options.checkpoints = [*getattr(options, "checkpoints", []), checkpoint]
 
     def report(done: int, total: int, value: float) -> None:
-        line = f"{stage} round {done} of {total}: {figure} {value:.4f}"
+        line = f"{stage} {unit} {done} of {total}: {figure} {value:.4f}"
         print(line, flush=True)
         if sys.stderr.isatty() and not sys.stdout.isatty():
             print(line, file=sys.stderr)
@@ -64,15 +66,16 @@ def save(model: Any, options: Namespace) -> None:
 
 
 def add_embeddings(parser: Any) -> None:
-    parser.add_argument("--embeddings", metavar="FOLDER", help="keeps ESM-2's states for later runs")
+    parser.add_argument("--embeddings", metavar="FOLDER", help="keeps the encoder's embeddings for later runs")
 
 
 def stored_provider(name: str, options: Namespace) -> Any:
-    """Load a provider whose language model, if it has one, keeps its states in the folder of --embeddings."""
+    """Load a provider whose encoder, if it has one, keeps its embeddings in the folder of --embeddings."""
+    from bio_ctxscore.context.neural import NeuralProvider
     from bio_ctxscore.context.providers import load_provider
     from bio_ctxscore.training.embeddings import StoringEncoder
 
-    provider: Any = load_provider(name)
-    if options.embeddings and getattr(provider, "encoder", None):
-        return provider.with_encoder(StoringEncoder(provider.encoder.model, options.embeddings))
+    provider = load_provider(name)
+    if options.embeddings and isinstance(provider, NeuralProvider) and provider.encoder is not None:
+        return provider.with_encoder(StoringEncoder(provider.encoder, options.embeddings))
     return provider

@@ -1,5 +1,6 @@
 """ctxscore train heads, labels, network and scorer"""
 
+import os
 from argparse import ArgumentTypeError, Namespace
 from typing import Any
 
@@ -26,8 +27,8 @@ def _share(text: str) -> tuple[int, int]:
 
 def add_models(models: Any) -> None:
     shape = {"width": int} | PASS_OPTIONS
-    heads = add_model(models, "heads", "profile and structure heads on ESM-2", _heads, shape)
-    heads.add_argument("encoder", help="an ESM-2 model's name on the Hugging Face hub, or its folder")
+    heads = add_model(models, "heads", "profile and structure heads on an encoder such as ESM-2", _heads, shape)
+    heads.add_argument("encoder", help="ESM-2's name on the Hugging Face hub, its folder, or a registered encoder")
     heads.add_argument("--shapes", metavar="PATH", help="a .tsv table with the columns id and 3di")
     heads.add_argument("--columns", type=int, default=500_000, help="of the deepest profiles to use (default 500000)")
     network = add_model(models, "network", "a network that reads residues alone", _network, shape)
@@ -42,7 +43,7 @@ def add_models(models: Any) -> None:
     labels.add_argument("data", help="FASTA")
     labels.add_argument("-o", "--output", required=True, metavar="FOLDER")
     labels.add_argument("--share", type=_share, default=(1, 1), metavar="K/N", help="be process K of N")
-    labels.add_argument("--rough", action="store_true", help="multiply in bytes, which is faster on a CPU")
+    labels.add_argument("--quantised", action="store_true", help="run ESM-2 in 8 bits, which is faster on a CPU")
     labels.set_defaults(run=_labels)
 
     scorer = add_model(models, "scorer", "two-sided vectors and their E-values", _scorer, shape)
@@ -55,8 +56,18 @@ def add_models(models: Any) -> None:
         add_embeddings(each)
 
 
+def _encoder(name: str) -> Any:
+    """ESM-2 needs no prefix here: a hub name has a slash, and a folder exists."""
+    from bio_ctxscore.context.encoders import load_encoder
+    from bio_ctxscore.context.esm import ESM2_PREFIX
+    from bio_ctxscore.context.registry import registered
+
+    if (found := registered("encoders", name)) is not None:
+        return found
+    return load_encoder(ESM2_PREFIX + name.removeprefix(ESM2_PREFIX) if "/" in name or os.path.isdir(name) else name)
+
+
 def _heads(options: Namespace) -> None:
-    from bio_ctxscore.context.esm import Encoder
     from bio_ctxscore.formats.tables import read_table
     from bio_ctxscore.training import read_proteins, train_heads
     from bio_ctxscore.training.columns import read_training_profiles
@@ -64,8 +75,9 @@ def _heads(options: Namespace) -> None:
     from bio_ctxscore.training.neural import deepest
 
     common.refuse_overwriting(options.output, *options.data, options.profiles, options.shapes)
+    encoder = _encoder(options.encoder)
     model = train_heads(
-        StoringEncoder(options.encoder, options.embeddings) if options.embeddings else Encoder(options.encoder),
+        StoringEncoder(encoder, options.embeddings) if options.embeddings else encoder,
         read_proteins(options.data, ["train"]).values(),
         deepest(read_training_profiles(options.profiles), options.columns),
         shapes=options.shapes and {row["id"]: row["3di"] for row in read_table(options.shapes, "id", "3di")},
@@ -81,9 +93,9 @@ def _labels(options: Namespace) -> None:
     from bio_ctxscore.training.labels import write_labels
 
     sequences = (record.letters for record in read_fasta(options.data))
-    report = epochs(options, "labels", "bits a residue")["report"]
+    report = epochs(options, "labels", "bits a residue", "part")["report"]
     teacher = load_provider(options.teacher)
-    write_labels(teacher, sequences, options.output, share=options.share, rough=options.rough, report=report)
+    write_labels(teacher, sequences, options.output, share=options.share, quantised=options.quantised, report=report)
 
 
 def _network(options: Namespace) -> None:

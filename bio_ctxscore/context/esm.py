@@ -15,6 +15,7 @@ from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.progress import is_watched, progress
 from bio_ctxscore.kernels import transformer
 
+ESM2_PREFIX = "esm2:"  # Of an encoder's name, before the hub name or folder.
 WINDOW = 1022  # The most residues that ESM-2 was trained on.
 _OVERLAP = 256
 _FEW_THREADS = 2
@@ -67,8 +68,8 @@ def _batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
         yield batch
 
 
-class Encoder:
-    """An ESM-2 model, by its name on the Hugging Face hub or its folder, loaded on first use.
+class ESM2Encoder:
+    """The `Encoder` of an ESM-2 model, by its name on the Hugging Face hub or its folder, loaded on first use.
 
     `device` is torch's name for one, by default a GPU if there is any. `bits` is the precision of the products:
     32, 16, or 8, which is for the CPU and only good enough for labelling. It is 16 on a CPU that is faster at that.
@@ -82,6 +83,7 @@ class Encoder:
                 raise SettingError(f"bits=8 is for the CPU; use 16 or 32 on {device!r}")
             _check_device(device)
         self.model, self.device, self.bits = os.fspath(model), "cpu" if bits == 8 else device, bits
+        self.name = ESM2_PREFIX + self.model
         self._lock = threading.Lock()
         self._layers: list[Any] = []
 
@@ -89,7 +91,7 @@ class Encoder:
         return type(self), (self.model, self.device, self.bits)
 
     @property
-    def step_residues(self) -> int:
+    def batch_residues(self) -> int:
         """How much to hand over at a time: enough to batch, and little enough to be interrupted."""
         self.load()
         return min(2 * _BATCH_TOKENS.get(self._place.type, 8_000), 20_000)

@@ -1,4 +1,4 @@
-"""Providers that are networks: the bundled `context`, and our heads on ESM-2."""
+"""Providers that are networks: the bundled `context`, and heads on an encoder such as ESM-2."""
 
 import hashlib
 import os
@@ -11,7 +11,8 @@ import numpy as np
 from cachetools import LRUCache
 
 from bio_ctxscore.alphabet import BACKGROUND, LETTERS, Floats, Integers, encode, offsets_of
-from bio_ctxscore.context.esm import Encoder
+from bio_ctxscore.context.encoders import Encoder, embed, load_encoder
+from bio_ctxscore.context.esm import ESM2_PREFIX, ESM2Encoder
 from bio_ctxscore.context.network import Network
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.arrays import as_group, named_group, write_model
@@ -81,7 +82,7 @@ class NeuralProvider:
         self.pair_arrays = dict(pair_arrays or {})
         self._lock = threading.Lock()
         self._remembered: LRUCache[str, Reading] = LRUCache(
-            _REMEMBERED_BYTES if encoder else _REMEMBERED_BYTES // 32, lambda reading: sum(a.nbytes for a in reading)
+            _REMEMBERED_BYTES // (32 if encoder is None else 1), lambda reading: sum(a.nbytes for a in reading)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,7 +100,8 @@ class NeuralProvider:
         with self._lock:
             found: dict[str, Any] = {letters: self._remembered.get(letters) for letters in sequences}
         new = [letters for letters, reading in found.items() if reading is None]
-        embeddings: Sequence[Any] = self.encoder.embed(new) if self.encoder and new else [None] * len(new)
+        width = (len(self.network.layers[0]) - 1) // (2 * self.network.reach + 1) - _INPUTS_OF_CODE.shape[1]
+        embeddings: Sequence[Any] = [None] * len(new) if self.encoder is None else embed(self.encoder, new, width)
         for letters, embedding in zip(new, embeddings, strict=True):
             found[letters] = reading = self.read_inputs(sequence_inputs(letters, embedding))
             self._remember(letters, reading)
@@ -109,7 +111,7 @@ class NeuralProvider:
         """Return one reading with the rows of each sequence in turn."""
         if len(sequences) == 1:
             return self.read_sequences(sequences)[0]
-        if self.encoder:
+        if self.encoder is not None:
             return Reading(*map(np.vstack, zip(*self.read_sequences(sequences), strict=True)))
         return self.read_inputs(sequence_inputs("".join(sequences)), offsets_of(sequences))
 
@@ -120,7 +122,7 @@ class NeuralProvider:
         return reading
 
     def read(self, profile: Profile) -> Reading:
-        if self.encoder or profile.is_single_sequence:
+        if self.encoder is not None or profile.is_single_sequence:
             return self.read_sequences([profile.letters])[0]
         key = hashlib.sha256((inputs := network_inputs(profile)).tobytes()).hexdigest()
         with self._lock:
@@ -135,15 +137,20 @@ class NeuralProvider:
         return self.read_sequences([profile.letters])[0].probabilities[:, RESIDUES].copy()
 
     def arrays(self) -> dict[str, Any]:
-        encoder = {"encoder": self.encoder.model} if self.encoder else {}
+        encoder = {} if self.encoder is None else {"encoder_name": self.encoder.name}
         return self.network.arrays() | encoder | as_group(self.pair_arrays, _PAIR)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any], for_alignments: Any) -> Self:
-        pair = named_group(arrays, _PAIR)
-        if "encoder" in arrays:
-            return cls(Network.from_arrays(arrays), Encoder(str(arrays["encoder"])), None, pair)
-        return cls(Network.from_arrays(arrays), None, for_alignments, pair)
+    def from_arrays(cls, arrays: Mapping[str, Any], for_alignments: Any, encoder: Encoder | None = None) -> Self:
+        """`encoder` stands in for the one that the arrays name, if they name one."""
+        network, pair = Network.from_arrays(arrays), named_group(arrays, _PAIR)
+        if "encoder_name" in arrays:
+            name = str(arrays["encoder_name"])
+        elif "encoder" in arrays:  # Format version 1.
+            name = ESM2_PREFIX + str(arrays["encoder"])
+        else:
+            return cls(network, None, for_alignments, pair)
+        return cls(network, load_encoder(name if encoder is None else encoder), None, pair)
 
     def with_encoder(self, encoder: Encoder) -> Self:
         return type(self)(self.network, encoder, None, self.pair_arrays)
@@ -151,10 +158,12 @@ class NeuralProvider:
     def on(
         self, model: str | os.PathLike[str] | None = None, device: str | None = None, bits: int | None = None
     ) -> Self:
-        """Return these heads on another copy of their ESM-2 model. `device` and `bits` are as in `Encoder`."""
+        """Return these heads on another copy of their ESM-2 model. `device` and `bits` are as in `ESM2Encoder`."""
         if self.encoder is None:
             raise SettingError("this model has no language model to move")
-        return self.with_encoder(Encoder(model or self.encoder.model, device, bits))
+        if not (name := self.encoder.name).startswith(ESM2_PREFIX):
+            raise SettingError(f"only ESM-2 can be moved or quantised; set up '{name}' yourself and pass encoder=")
+        return self.with_encoder(ESM2Encoder(model or name.removeprefix(ESM2_PREFIX), device, bits))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -167,4 +176,4 @@ class NeuralProvider:
 
     def __repr__(self) -> str:
         size = sum(layer.size for layer in self.network.layers)
-        return f"<NeuralProvider: {size:,} weights{f' on {self.encoder.model}' if self.encoder else ''}>"
+        return f"<NeuralProvider: {size:,} weights{'' if self.encoder is None else f' on {self.encoder.name}'}>"

@@ -9,11 +9,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats
+from bio_ctxscore.context.encoders import Encoder, load_encoder
 from bio_ctxscore.context.environment import StructureProvider
 from bio_ctxscore.context.matrices import SubstitutionMatrix, is_matrix_name, named_matrix
 from bio_ctxscore.context.mixture import CRF, ContextLibrary
 from bio_ctxscore.context.network import Network
 from bio_ctxscore.context.neural import NeuralProvider
+from bio_ctxscore.context.registry import registered
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats import context_models
 from bio_ctxscore.formats.arrays import read_model
@@ -46,7 +48,7 @@ class Provider(Protocol):
         ...
 
 
-def read_provider(path: PathLike) -> Provider:
+def read_provider(path: PathLike, encoder: Encoder | None = None) -> Provider:
     if suffix_of(path) == ".crf":
         return CRF(*context_models.read_crf(path))
     if suffix_of(path) == ".lib":
@@ -57,7 +59,7 @@ def read_provider(path: PathLike) -> Provider:
     if kind == "library":
         return ContextLibrary(arrays["priors"], np.square(arrays["root_probabilities"], dtype=np.float32))
     if kind == "network":
-        return NeuralProvider.from_arrays(arrays, _bundled("crf"))
+        return NeuralProvider.from_arrays(arrays, _bundled("crf"), encoder)
     if kind == "structure":
         return StructureProvider(Network.from_arrays(arrays), _bundled("crf"))
     raise InputError(f"{path}: the file holds a {kind}, not a context model")
@@ -92,18 +94,20 @@ def _from_file(path: str, _version: tuple[int, int, int]) -> Provider:
     return read_provider(path)
 
 
-def registered(group: str, name: str) -> Any:
-    """Return what another package registered under this name, called if it is a class or function."""
-    from importlib.metadata import entry_points
+def load_provider(provider: Any = "context", *, encoder: str | Encoder | None = None) -> Provider:
+    """Return the provider for a name, a model file, ESM-2's folder, a Biopython matrix or a provider.
 
-    for entry in entry_points(group=f"bio_ctxscore.{group}", name=name):
-        found = entry.load()
-        return found() if callable(found) else found
-    return None
+    Heads run on `encoder`, if it is given, in place of the one that their file names.
+    """
+    if encoder is None:
+        return _find_provider(provider, None)
+    heads = _find_provider(provider, encoder := load_encoder(encoder))
+    if not isinstance(heads, NeuralProvider) or heads.encoder is None:
+        raise SettingError(f"encoder= is for heads that were trained on an encoder, not for {heads!r}")
+    return heads.with_encoder(encoder)
 
 
-def load_provider(provider: Any = "context") -> Provider:
-    """Return the provider for a name, a model file, ESM-2's folder, a Biopython matrix or a provider."""
+def _find_provider(provider: Any, encoder: Encoder | None) -> Provider:
     if is_instance(provider, "Bio.Align.substitution_matrices", "Array"):
         return SubstitutionMatrix(provider)
     if not isinstance(provider, str | os.PathLike):
@@ -124,6 +128,8 @@ def load_provider(provider: Any = "context") -> Provider:
         )
     if os.path.isdir(provider):
         return _heads_on_folder(os.path.abspath(provider))
+    if encoder is not None:
+        return read_provider(provider, encoder)
     status = os.stat(provider)
     return _from_file(os.path.abspath(provider), (status.st_ino, status.st_mtime_ns, status.st_size))
 

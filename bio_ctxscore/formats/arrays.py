@@ -9,7 +9,7 @@ import numpy as np
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.files import PathLike, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Since 2, heads record any encoder's name, where 1 had a bare ESM-2 name.
 
 
 class Archive(dict[str, Any]):

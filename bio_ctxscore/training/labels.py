@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bio_ctxscore.alphabet import FROM_NCBI, TO_NCBI, Floats, offsets_of
-from bio_ctxscore.context.esm import Encoder
 from bio_ctxscore.context.neural import RESIDUES, NeuralProvider
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.arrays import Archive, write_model
@@ -17,7 +16,7 @@ from bio_ctxscore.homology.shards import portions
 from bio_ctxscore.training.epochs import Report
 
 _PART_RESIDUES = 100_000
-_STEP_RESIDUES = 8_000
+_BATCH_RESIDUES = 8_000
 _NEFF = 4.0  # What a label weighs beside the columns of real alignments.
 
 
@@ -27,18 +26,18 @@ def write_labels(
     folder: PathLike,
     *,
     share: tuple[int, int] = (1, 1),
-    rough: bool = False,
+    quantised: bool = False,
     report: Report | None = None,
 ) -> None:
     """Label the sequences a part at a time, passing over the parts that are there already.
 
     `share` (k, n) does every nth part from the kth on, so that n processes can work on one folder.
-    `rough` has ESM-2 multiply in 8 bits. `report` gets the teacher's mean information in bits after each part.
+    `quantised` has ESM-2 multiply in 8 bits. `report` gets the teacher's mean information in bits after each part.
     """
     if not isinstance(teacher, NeuralProvider):
-        raise SettingError(f"a teacher is a network or heads on ESM-2, not {teacher!r}")
-    if rough and teacher.encoder:
-        teacher = teacher.with_encoder(Encoder(teacher.encoder.model, bits=8))
+        raise SettingError(f"a teacher is a network or heads on an encoder, not {teacher!r}")
+    if quantised and teacher.encoder is not None:
+        teacher = teacher.on(bits=8)
     Path(folder).mkdir(parents=True, exist_ok=True)
     parts = list(portions(sequences, len, _PART_RESIDUES))
     for number in range(share[0] - 1, len(parts), share[1]):
@@ -51,8 +50,8 @@ def write_labels(
                     f"{folder}: these labels are of other sequences or another teacher; use a new folder"
                 )
             continue
-        steps = portions(part, len, _STEP_RESIDUES)
-        found = np.vstack([reading.probabilities for step in steps for reading in teacher.read_sequences(step)])
+        batches = portions(part, len, _BATCH_RESIDUES)
+        found = np.vstack([reading.probabilities for batch in batches for reading in teacher.read_sequences(batch)])
         scaled = np.rint(255 * found).astype(np.uint8)
         arrays = {
             "residues": residues,

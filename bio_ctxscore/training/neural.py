@@ -1,4 +1,4 @@
-"""Train a `NeuralProvider`: the small network that reads residues, or heads on ESM-2."""
+"""Train a `NeuralProvider`: the small network that reads residues, or heads on an encoder."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bio_ctxscore.alphabet import AMINO_ACIDS, Floats
-from bio_ctxscore.context.esm import Encoder
+from bio_ctxscore.context.encoders import Encoder, embed, load_encoder
 from bio_ctxscore.context.mixture import softmax
 from bio_ctxscore.context.network import Network
 from bio_ctxscore.context.neural import BURIAL, OUTPUTS, RESIDUES, SHAPES, STATES, NeuralProvider, network_inputs
@@ -16,9 +16,9 @@ from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.structure import Template
 from bio_ctxscore.training.columns import divergence, is_inner
-from bio_ctxscore.training.network import Example, fit_network
-from bio_ctxscore.training.predictor import labelled_profiles, structure_labels, unseen_templates
 from bio_ctxscore.training.epochs import Report, require_positive
+from bio_ctxscore.training.network import Example, fit_network, require_torch
+from bio_ctxscore.training.predictor import labelled_profiles, structure_labels, unseen_templates
 
 _FULL_NEFF = 9.0  # Deeper columns weigh no more.
 _LONGEST_EMBEDDED = 500
@@ -72,7 +72,7 @@ def _fit(examples: list[Example], taught: Sequence[Example], **settings: Any) ->
 
 
 def train_heads(
-    encoder: Encoder,
+    encoder: str | Encoder,
     proteins: Iterable[Any],
     profiles: Iterable[Profile],
     *,
@@ -83,16 +83,17 @@ def train_heads(
     checkpoint: PathLike | None = None,
     report: Report | None = None,
 ) -> NeuralProvider:
-    """Fit heads on ESM-2 to the `profiles`' columns, and to the structure of those `proteins` that have one.
+    """Fit heads on `encoder` to the `profiles`' columns, and to the structure of those `proteins` that have one.
 
     `shapes` has 3Di strings by protein id. `report` gets the held-out log2 likelihood a label.
     """
     require_positive(width=width, epochs=epochs)
-    shapes, profiles = shapes or {}, list(profiles)
+    require_torch()
+    encoder, shapes, profiles = load_encoder(encoder), shapes or {}, list(profiles)
     proteins = [protein for protein in proteins if isinstance(protein, Template) or protein.id in shapes]
     sequences = [each.letters for each in [*proteins, *profiles]]
-    states = dict(zip(sequences, encoder.embed(sequences), strict=True))
-    examples = [_substitutions(profile, states[profile.letters]) for profile in profiles]
+    embeddings = dict(zip(sequences, embed(encoder, sequences), strict=True))
+    examples = [_substitutions(profile, embeddings[profile.letters]) for profile in profiles]
     for protein in proteins:
         labels = (
             [(slice(STATES.start, BURIAL.stop), structure_labels(protein))] if isinstance(protein, Template) else []
@@ -101,8 +102,8 @@ def train_heads(
             if len(shapes[protein.id]) != len(protein.letters):
                 raise InputError(f"'{protein.id}': the 3Di string needs one letter for each residue")
             labels.append((SHAPES, np.array(list(shapes[protein.id].upper()))[:, None] == np.array(list(AMINO_ACIDS))))
-        examples.append(_example(as_profile(protein.letters), states[protein.letters], *labels))
-    del states
+        examples.append(_example(as_profile(protein.letters), embeddings[protein.letters], *labels))
+    del embeddings
     shape = {"width": width, "reach": 0, "dilations": (1, 2, 4), "learning_rate": 1.5e-3, "decay": 0.5, "dropout": 0.1}
     run = {"epochs": epochs, "seed": seed, "checkpoint": checkpoint, "report": report}
     return NeuralProvider(_fit(examples, (), **shape, **run), encoder)
@@ -126,6 +127,7 @@ def train_network(
     12 consecutive residues with a sequence in `exclude` are left out. `report` is as in `train_heads`.
     """
     require_positive(width=width, epochs=epochs)
+    require_torch()
     templates, profiles, structure = unseen_templates(templates, exclude), list(profiles), slice(0, BURIAL.stop)
     examples = [_example(template.profile, None, (structure, structure_labels(template))) for template in templates]
     examples += [_example(part, None, (structure, known)) for part, known in labelled_profiles(templates, profiles)]

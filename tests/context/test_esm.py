@@ -109,6 +109,8 @@ def test_threading_with_the_default_model():
 def test_each_model_has_heads_that_fit_it(name, width):
     heads = load_provider(name)
     assert len(heads.network.layers[0]) == 22 + 2 * width + 1
+    assert heads.encoder.name == f"esm2:{heads.encoder.model}"
+    assert heads.encoder.model.lower() in esm.REVISIONS
     assert "null_decoys" in heads.pair_arrays
 
 
@@ -127,7 +129,7 @@ def test_heads_train_from_the_command_line(provider, rng, tmp_path, ctxscore):
     for k, protein in enumerate(PROTEINS[:4]):
         (tmp_path / f"families/{k}.a3m").write_text(family(rng, protein.letters[:80], 30))
     data = STRUCTURES / "1A8O.cif.gz", "--profiles", tmp_path / "families", "--embeddings", tmp_path / "states"
-    ctxscore("train", "heads", SMALL, *data, "--rounds", 150, "--width", 32, "-o", tmp_path / "heads.npz")
+    ctxscore("train", "heads", SMALL, *data, "--epochs", 150, "--width", 32, "-o", tmp_path / "heads.npz")
     template = Template.from_file(data[0])
     predicted = predict_structure(template.letters, predictor=tmp_path / "heads.npz").secondary_structure
     assert np.mean(np.array(list(predicted)) == np.array(list(template.three_states))) > 0.9

@@ -69,8 +69,10 @@ def test_the_threads_option_reaches_the_encoder(torch, monkeypatch, tmp_path, ct
         load_provider("esm2-8m").encoder.load()
     except SettingError as error:
         require(False, f"a download: {error}")
-    counts, forward = set(), esm.Encoder._forward
-    monkeypatch.setattr(esm.Encoder, "_forward", lambda *given: counts.add(torch.get_num_threads()) or forward(*given))
+    counts, forward = set(), esm.ESM2Encoder._forward
+    monkeypatch.setattr(
+        esm.ESM2Encoder, "_forward", lambda *given: counts.add(torch.get_num_threads()) or forward(*given)
+    )
     (tmp_path / "q.fa").write_text(">q\nMKTAYWWIAKQRHH\n")
     ctxscore("align", *[tmp_path / "q.fa"] * 2, "--scorer", "esm2-8m", "--threads", 2)
     assert (counts, torch.get_num_threads()) == ({2}, 3)
@@ -84,7 +86,7 @@ def test_an_unusable_device_is_named(torch, device):
 
 def test_bytes_are_for_the_cpu():
     with pytest.raises(SettingError, match="for the CPU"):
-        esm.Encoder(SMALL, "cuda", 8)
+        esm.ESM2Encoder(SMALL, "cuda", 8)
 
 
 @pytest.mark.parametrize("name", ["esm2-8m", "esm2", "esm2-150m"])

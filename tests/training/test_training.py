@@ -77,7 +77,7 @@ def test_the_command_trains_on_a_folder_of_alignments(rng, tmp_path, ctxscore, k
     for number in range(4):
         (folder / f"{number}.a3m").write_text(family(rng, random_protein(rng, 60), 12))
     output = ctxscore("train", kind, folder, "-o", tmp_path / name, "--states", 10, "--epochs", 2)
-    assert f"{kind} round 2 of 2: held-out log2 likelihood -" in output
+    assert f"{kind} epoch 2 of 2: held-out log2 likelihood -" in output
     assert load_provider(tmp_path / name).predict("ACD").shape == (3, 20)
     assert {path.name for path in tmp_path.iterdir()} == {"alignments", name}
 
