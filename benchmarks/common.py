@@ -186,7 +186,9 @@ def train_alignments():
         if not (table := scratch / "train.tsv").exists():
             scratch.mkdir(exist_ok=True)
             run("mmseqs", "easy-linclust", swissprot(), scratch / "all", scratch / "tmp", "--min-seq-id", 0.6)
-            options = "-s 6.5 -e 1e-3 --max-seqs 300 -c 0.5 --cov-mode 2 --format-output query,target,qstart,qend,qaln,taln"
+            options = (
+                "-s 6.5 -e 1e-3 --max-seqs 300 -c 0.5 --cov-mode 2 --format-output query,target,qstart,qend,qaln,taln"
+            )
             sides = DATA / "scop/train40.fa", scratch / "all_rep_seq.fasta"
             run("mmseqs", "easy-search", *sides, table, scratch / "tmp", *options.split())
         domains = {record.id: record for record in records("scop/train40.fa")}
@@ -288,8 +290,20 @@ def profile_proteins(columns):
     return write_fasta(WORK / "profiled.fa", [SequenceRecord(str(k), "", p.letters) for k, p in enumerate(profiles)])
 
 
-def whole_proteins(count):
-    return write_fasta(WORK / "whole.fa", sample(records(diverse_swissprot(10**9)), count))
+def decoys(path):
+    """Write pieces of UniProt proteins that MMseqs2 finds no link between, as the package bundles them."""
+    rng, scratch = np.random.default_rng(0), WORK / "decoys"
+    scratch.mkdir(exist_ok=True)
+    pieces = []
+    for record in sample([r for r in read_fasta(UNIPROT / "DB.fasta.gz") if r.id.startswith("sp|")], 260):
+        length = min(int(np.exp(rng.uniform(np.log(10), np.log(600)))), len(record.letters))
+        start = rng.integers(len(record.letters) - length + 1)
+        name = f"{record.id.split('|')[1]}/{start + 1}-{start + length}"
+        pieces.append(SequenceRecord(name, "", record.letters[start : start + length]))
+    drawn = write_fasta(scratch / "drawn.fa", pieces)
+    run("mmseqs", "easy-search", drawn, drawn, scratch / "links.tsv", scratch, "-s", 7.5, "-e", 0.01)
+    linked = {max(query, target) for query, target, _ in tabular_hits(scratch / "links.tsv") if query != target}
+    return write_fasta(Path(path), [piece for piece in pieces if piece.id not in linked][:200])
 
 
 def run_sections(*sections):

@@ -8,7 +8,6 @@ from bio_ctxscore.errors import ContextScoreError, InputError, InputWarning, Set
 if TYPE_CHECKING:
     from bio_ctxscore.context.providers import load_provider
     from bio_ctxscore.context.structure_prediction import predict_structure
-    from bio_ctxscore.scoring.five_state import HMMScorer
     from bio_ctxscore.hmm.model import ProfileHMM, read_hmms
     from bio_ctxscore.homology.hits import Domain, Hit, Hits
     from bio_ctxscore.homology.indexing import index
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from bio_ctxscore.plugins.biopython import ContextAligner
     from bio_ctxscore.plugins.pyhmmer import ContextBuilder, add_context_pseudocounts
     from bio_ctxscore.profiles import Profile
+    from bio_ctxscore.scoring.five_state import HMMScorer
     from bio_ctxscore.scoring.one_sided import ProfileScorer
     from bio_ctxscore.scoring.scorers import load_scorer
     from bio_ctxscore.structure import Template

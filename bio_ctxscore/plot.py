@@ -104,12 +104,13 @@ def pair_map(
 
 
 def hits_along_query(hits: Hits, *, most: int = 30, ax: Any = None) -> Any:
-    """Draw the span of the query that each of the best hits covers, coloured by E-value."""
+    """Draw the span of the query that each domain of the best hits covers, coloured by E-value."""
     shown = hits[:most]
     ax, scale = _axes(ax, 8, 1.6 + 0.22 * len(shown)), pyplot.cm.ScalarMappable(Normalize(0, _SUREST), "viridis_r")
     for row, hit in enumerate(shown):
-        (start, stop), powers = hit.query_span, -(hit.log_pvalue + np.log(hits.database_size)) / np.log(10)
-        ax.barh(row, stop - start, 0.7, start + 0.5, color=scale.to_rgba(powers))
+        for domain in reversed(hit.domains):  # The best lies on top.
+            (start, stop), powers = domain.query_span, -(domain.log_pvalue + np.log(hits.database_size)) / np.log(10)
+            ax.barh(row, stop - start, 0.7, start + 0.5, color=scale.to_rgba(powers), edgecolor="white")
     ax.set_yticks(range(len(shown)), [_plain(hit.target.id[:40]) for hit in shown], fontsize=8)
     ax.set(
         xlim=(0.5, len(hits.query.letters) + 0.5), ylim=(max(len(shown), 1) - 0.4, -0.6), xlabel=_plain(hits.query.id)

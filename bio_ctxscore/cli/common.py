@@ -72,11 +72,13 @@ def given(options: Namespace, *names: str) -> dict[str, Any]:
 
 def chosen_scorer(options: Namespace) -> Any:
     """None if the inputs are to decide."""
-    from bio_ctxscore.scoring.scorers import load_scorer
+    from bio_ctxscore.scoring.scorers import WithGaps, load_scorer
 
     settings = given(options, "admixture", "half_neff", "offset", "open_gap_score", "extend_gap_score")
     if max(settings.get("open_gap_score", 0), settings.get("extend_gap_score", 0)) > 0:
         raise SettingError("gap scores are negative, such as --open-gap-score -11")
+    if settings and options.scorer is None and all(name.endswith("gap_score") for name in settings):
+        return WithGaps(**settings)
     return load_scorer(options.scorer or "context", **settings) if settings else options.scorer
 
 

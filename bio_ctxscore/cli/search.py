@@ -22,6 +22,9 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--format", choices=("tabular", "text", "table", "hhr"), default="tabular", help="table and hhr are for HMM-HMM"
     )
+    parser.add_argument("--outfmt", metavar="'6 NAMES'", help="columns by BLAST's names, such as '6 std qlen stitle'")
+    for name in "identity", "query-coverage", "target-coverage":
+        parser.add_argument(f"--min-{name}", type=float, metavar="F", help="report and include domains from this share")
     parser.add_argument("--prefilter", action=BooleanOptionalAction, help="default: on for large databases")
     common.add_output(parser)
     common.add_types(parser, "query", "target")
@@ -31,10 +34,14 @@ def add_command(commands: Any) -> None:
 
 def run(options: Namespace) -> None:
     from bio_ctxscore.formats.alignments import alignment_format
-    from bio_ctxscore.homology.reports import REPORTS
+    from bio_ctxscore.homology.reports import REPORTS, table_of
     from bio_ctxscore.homology.searching import search
 
     names = "evalue max_hits database_size iterations inclusion_evalue prefilter threads query_type target_type"
+    names += " min_identity min_query_coverage min_target_coverage"
+    if options.outfmt is not None and options.format != "tabular":
+        raise SettingError("--outfmt chooses the columns of the tabular format; leave --format out")
+    report = REPORTS[options.format] if options.outfmt is None else table_of(options.outfmt)
     inputs, saved = (options.queries, options.targets, options.scorer), options.save_alignment
     common.refuse_overwriting(saved, *inputs)
     if saved and options.output and os.path.realpath(saved) == os.path.realpath(options.output):
@@ -50,6 +57,6 @@ def run(options: Namespace) -> None:
                 hits.save_alignment(folder.file_for(hits.query.id, ".a3m"))
             elif saved and number:
                 raise SettingError(f"{saved}: several queries need a folder for their alignments; end the name with /")
-            file.write(REPORTS[options.format](hits))
+            file.write(report(hits))
         if saved and not folder:
             hits.save_alignment(saved)

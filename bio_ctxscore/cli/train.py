@@ -46,11 +46,9 @@ def add_command(commands: Any) -> None:
     threading.add_argument("-C", dest="c", type=float, nargs="+", help="values of C to try")
     threading.add_argument("--provider", metavar="NAME", help="whose vectors are features (default context)")
     add_embeddings(threading)
-    models_statistics = add_model(models, "hmm-statistics", "HMM-HMM calibration", _hmm_statistics, {"seed": int})
-    models_statistics.add_argument("data", help="a folder of alignments")
-    models_statistics.add_argument("classes", help="FASTA with each alignment's id and SCOP class")
-    statistics = add_model(models, "statistics", "E-value calibration", _statistics, {"queries": int, "seed": int})
-    statistics.add_argument("data", nargs="+", help="FASTA of SCOP domains and of whole proteins, and alignments")
+    calibration = add_model(models, "calibration", "E-values of matrices and providers", _calibration, {"seed": int})
+    calibration.add_argument("data", help="FASTA of domains, with a SCOP class after each id")
+    train_networks.add_families(calibration)
 
 
 def _library(options: Namespace) -> None:
@@ -123,25 +121,18 @@ def _threading(options: Namespace) -> None:
     save(model, options)
 
 
-def _hmm_statistics(options: Namespace) -> None:
+def _calibration(options: Namespace) -> None:
+    import numpy as np
+
     from bio_ctxscore.formats.arrays import write_model
-    from bio_ctxscore.homology.sources import read_records
-    from bio_ctxscore.training.model_statistics import train_model_statistics
+    from bio_ctxscore.formats.fasta import read_fasta
+    from bio_ctxscore.training.calibration import train_bundled_calibrations
+    from bio_ctxscore.training.flanks import Flanks
+    from bio_ctxscore.training.two_sided import profiles_by_letters
 
-    classes = {record.id: record.description for record in read_records(options.classes, "sequence")}
-    arrays = train_model_statistics(
-        list(read_records(options.data, "alignment")), classes, **common.given(options, "seed")
-    )
-    write_model(options.output, "null model", arrays)
-
-
-def _statistics(options: Namespace) -> None:
-    from bio_ctxscore.homology.sources import kind_of, read_records
-    from bio_ctxscore.profiles import as_profile
-    from bio_ctxscore.training.sequence_statistics import train_sequence_statistics
-
-    common.refuse_overwriting(options.output, *options.data)
-    records = [record for path in options.data for record in read_records(path)]
-    sequences = [record for record in records if kind_of(record) == "sequence"]
-    profiles = [as_profile(record) for record in records if kind_of(record) == "alignment"]
-    train_sequence_statistics(sequences, profiles, **common.given(options, "queries", "seed")).save(options.output)
+    common.refuse_overwriting(options.output, options.data, options.decoys, *options.alignments)
+    (decoys, alignments), seed = train_networks.read_families(options), options.seed or 0
+    flanks = Flanks([decoy.letters for decoy in decoys], np.random.default_rng(seed))
+    profiles = profiles_by_letters(alignments, np.random.default_rng(seed))
+    arrays = train_bundled_calibrations(list(read_fasta(options.data)), flanks, profiles, seed)
+    write_model(options.output, "calibrations", arrays)

@@ -24,7 +24,6 @@ _HELP = {
     "precision": "stop within C times this of the optimum (default 0.01)",
     "groups": "of pairs that share a slack (default 64)",
     "width": "of the hidden layers",
-    "queries": "how many to simulate",
 }
 
 

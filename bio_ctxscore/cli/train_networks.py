@@ -51,7 +51,9 @@ def add_models(models: Any) -> None:
     scorer.add_argument("data", nargs="+", help="tables of reference alignments: target, query, cigar, maybe group")
     scorer.add_argument("--proteins", nargs="+", required=True, metavar="PATH", help="FASTA with SCOP classes")
     scorer.add_argument("--held-out", required=True, metavar="PATH", help="the same of other folds, for E-values")
-    scorer.add_argument("--decoys", metavar="PATH", help="FASTA of unrelated whole proteins")
+    scorer.add_argument("--components", type=int, help="of a vector (default 48, or 128 on a language model)")
+    scorer.add_argument("--learning-rate", type=float, help="of the head, at the start; it falls to zero")
+    add_families(scorer)
     for each in heads, scorer:
         add_embeddings(each)
 
@@ -116,20 +118,33 @@ def _network(options: Namespace) -> None:
     save(model, options)
 
 
+def add_families(parser: Any) -> None:
+    parser.add_argument("--decoys", metavar="PATH", help="FASTA of whole proteins, whose pieces flank the domains")
+    parser.add_argument("--alignments", nargs="+", default=[], metavar="PATH", help="alignments of the domains")
+
+
+def read_families(options: Namespace) -> tuple[Any, Any]:
+    from bio_ctxscore.homology.sources import read_records
+
+    alignments = (each for path in options.alignments for each in read_records(path, "alignment"))
+    return read_records(options.decoys, "sequence") if options.decoys else (), alignments
+
+
 def _scorer(options: Namespace) -> None:
     from bio_ctxscore.formats.fasta import read_fasta
     from bio_ctxscore.training import read_proteins, read_references, train_scorer
 
-    inputs = options.model, *options.data, *options.proteins, options.held_out, options.decoys
+    inputs = options.model, *options.data, *options.proteins, options.held_out, options.decoys, *options.alignments
     common.refuse_overwriting(options.output, *inputs)
-    proteins = read_proteins(options.proteins)
+    proteins, (decoys, alignments) = read_proteins(options.proteins), read_families(options)
     model = train_scorer(
         stored_provider(options.model, options),
         read_references(options.data, proteins, structured=False),
         proteins.values(),
         read_fasta(options.held_out),
-        decoys=read_fasta(options.decoys) if options.decoys else (),
-        **common.given(options, "width", *PASS_OPTIONS),
-        **epochs(options, "scorer", "mean probability of reference pairs"),
+        decoys=decoys,
+        alignments=alignments,
+        **common.given(options, "width", "components", "learning_rate", *PASS_OPTIONS),
+        **epochs(options, "scorer", "mean ranking loss"),
     )
     save(model, options)

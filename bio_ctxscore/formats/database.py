@@ -1,6 +1,7 @@
 """A database file: shards of named arrays, then a JSON table of contents, its length and a closing mark.
 
-Version 2 starts each array on a multiple of 64 bytes, so that it can be used where it is mapped.
+Version 2 starts each array on a multiple of 64 bytes, so that it can be used where it is mapped. Version 3 holds
+each channel's sides under its name, and models without pseudocounts.
 """
 
 import json
@@ -8,8 +9,9 @@ import math
 import mmap
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +22,7 @@ from zlib_ng import zlib_ng
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.files import PathLike
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAGIC = b"CTXSCORE-DATABASE\n"
 Arrays = Mapping[str, Any]
 Contents = dict[str, Any]  # Of one shard: each array's type, shape, position and checksum.
@@ -85,9 +87,10 @@ class StoredShard(Mapping[str, Any]):
         return len(self.contents)
 
 
-def in_parts(name: str, parts: Sequence[Any]) -> dict[str, Any]:
-    """Return arrays that hold `parts` end to end with a checksum each, so that a few can be read without the rest."""
-    return {name: np.concatenate(parts), f"{name}_checksums": np.array(list(map(zlib_ng.crc32, parts)), np.uint32)}
+def in_parts(name: str, rows: Any, offsets: Any) -> dict[str, Any]:
+    """Return `rows` with a checksum for each part between `offsets`, so that a few can be read without the rest."""
+    checksums = [zlib_ng.crc32(rows[start:stop]) for start, stop in pairwise(offsets.tolist())]
+    return {name: rows, f"{name}_checksums": np.array(checksums, np.uint32)}
 
 
 def checked_parts(shard: Arrays, name: str, offsets: Any, members: Any) -> Any:
@@ -112,8 +115,9 @@ class DatabaseReader:
                 raise InputError(
                     f"{place}: format version {footer['format_version']} is newer than ours; upgrade bio_ctxscore"
                 )
-            self.facts, self.contents = footer["facts"], footer["shards"]
-            if footer["format_version"] > 1 and footer["checksum"] != _checksum(self.facts, self.contents):
+            self.metadata = footer["metadata" if footer["format_version"] > 2 else "facts"]
+            self.contents = footer["shards"]
+            if footer["format_version"] > 1 and footer["checksum"] != _checksum(self.metadata, self.contents):
                 raise _damaged(place)
         except InputError:
             raise
@@ -127,8 +131,8 @@ class DatabaseReader:
         return StoredShard(self.file, self.place, self.contents[number], self._checked)
 
 
-def _checksum(facts: Any, contents: Any) -> int:
-    return zlib_ng.crc32(json.dumps([facts, contents]).encode())
+def _checksum(metadata: Any, contents: Any) -> int:
+    return zlib_ng.crc32(json.dumps([metadata, contents]).encode())
 
 
 class DatabaseWriter:
@@ -174,9 +178,9 @@ class DatabaseWriter:
             self.journal.flush()
         self.contents.append(contents)
 
-    def finish(self, facts: dict[str, Any]) -> None:
-        footer = {"format_version": FORMAT_VERSION, "facts": facts, "shards": self.contents}
-        text = json.dumps(footer | {"checksum": _checksum(facts, self.contents)}).encode()
+    def finish(self, metadata: dict[str, Any]) -> None:
+        footer = {"format_version": FORMAT_VERSION, "metadata": metadata, "shards": self.contents}
+        text = json.dumps(footer | {"checksum": _checksum(metadata, self.contents)}).encode()
         self.file.seek(self.end)
         self.file.write(text + len(text).to_bytes(8, "little") + MAGIC)
         self.file.truncate()

@@ -1,39 +1,76 @@
 """`search`: batches of queries against shards of targets, over threads and iterations."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
+from bio_ctxscore.context.torch_threads import torch_threads
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.files import paths_among
-from bio_ctxscore.formats.records import MSA, SequenceRecord
-from bio_ctxscore.homology.comparisons import Limits
-from bio_ctxscore.homology.database import Database
-from bio_ctxscore.homology.hits import Hit, Hits
-from bio_ctxscore.homology.shards import portions
-from bio_ctxscore.homology.sources import kind_of, records_of
-from bio_ctxscore.homology.threads import ONE_BLAS_THREAD, thread_count, thread_pool
-from bio_ctxscore.homology.workers import Parcel, compare_shard, map_remotely
+from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.homology.filters import PassRates
+from bio_ctxscore.homology.hits import Coverage, Hit, Hits, rows_of
+from bio_ctxscore.homology.pipeline import EncodedQuery, Limits, encode_queries, find_hits
+from bio_ctxscore.homology.shards import Shard, Store
+from bio_ctxscore.homology.sources import records_of
+from bio_ctxscore.homology.targets import MOST_UNFILTERED, Targets
+from bio_ctxscore.homology.threads import ONE_BLAS_THREAD, encode_all, thread_count, thread_pool
+from bio_ctxscore.homology.workers import Parcel, map_remotely, opened_shard
+from bio_ctxscore.portions import portions
+from bio_ctxscore.scoring.chance import calibrated_channels
+from bio_ctxscore.scoring.scorers import kind_of
+from bio_ctxscore.scoring.sides import Channel, Comparison, Scorer
 
+_CELLS_A_SECOND = 4e9  # A rough figure that sizes the threads' tasks.
 _TASK_SECONDS, _REMOTE_TASK_SECONDS = 0.1, 30.0
 _BATCH_SECONDS = 3.0  # Of work a thread between results.
 _FEWEST_BATCH_RESIDUES = 5000  # Each batch reads the database again.
 _MOST_BATCH_RESIDUES = 100_000
+# A model's first sequence says little of it, so a filter passes at least this share, or this many unread entries.
+_LEAST_MODELS, _LEAST_ENTRIES = 0.2, 1500
+
+
+@dataclass
+class _Engine:
+    """What a thread or another process needs to search shards."""
+
+    scorer: Scorer
+    store: Store
+    _channels: dict[Comparison, list[Channel]] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.scorer, self.store)
+
+    def channels(self, comparison: Comparison) -> list[Channel]:
+        if comparison not in self._channels:
+            self._channels[comparison] = calibrated_channels(self.scorer, comparison)
+        return self._channels[comparison]
+
+    def search(self, queries: Sequence[EncodedQuery], shard: Shard, limits: Limits) -> list[list[Hit]]:
+        return [find_hits(self.channels(query.comparison), query, shard, limits) for query in queries]
+
+
+def _search_remotely(parcel: Parcel, source: Any, first: int, queries: Sequence[EncodedQuery], limits: Limits) -> Any:
+    engine = parcel.open()
+    with opened_shard(source) as arrays:
+        return engine.search(queries, Shard(arrays, first, engine.store), limits._replace(threads=1))
 
 
 @dataclass
 class _Search:
-    database: Database
+    targets: Targets
     size: float
     evalue: float
     inclusion_evalue: float
     iterations: int
     max_hits: int | None
+    coverage: Coverage
     threads: int
     prefilter: bool
     executor: Executor | None
@@ -41,59 +78,69 @@ class _Search:
 
     @cached_property
     def _limits(self) -> Limits:
-        pvalue = max(self.evalue, self.inclusion_evalue) / self.size
+        evalue, layout = max(self.evalue, self.inclusion_evalue), self.targets.store.layout
+        pvalue = evalue / self.size
         log_count = math.log(max(-math.log1p(-pvalue), 5e-324)) + 1e-9 if pvalue < 1 else math.inf
-        return Limits(log_count, self.size, self.database.count * self.prefilter, self.threads)
+        least = {"model": _LEAST_MODELS, "structure": _LEAST_MODELS, "sketch": _LEAST_ENTRIES / self.targets.count}
+        rates = PassRates.needed_for(evalue, self.size, least.get(layout, 0)) if self.prefilter else None
+        return Limits(log_count, self.size, rates, self.threads)
+
+    @cached_property
+    def _engine(self) -> _Engine:
+        return _Engine(self.targets.scorer, self.targets.store)
 
     @cached_property
     def _parcel(self) -> Parcel:
-        return Parcel(self.database.comparison)
+        return Parcel(self._engine)
 
     def _tasks(self, queries: list[Any]) -> list[tuple[int, list[int]]]:
         """Pair each shard with groups of queries, small enough to keep all threads or workers busy."""
-        database, lengths = self.database, [len(query.letters) for query in queries]
-        shards, seconds = len(database.reader), _REMOTE_TASK_SECONDS if self.executor else _TASK_SECONDS
-        in_time = seconds * database.comparison.cells_a_second * shards / database.residues
-        evenly = sum(lengths) * shards / (4 * self.threads)
-        groups = list(portions(range(len(queries)), lengths.__getitem__, min(in_time, evenly)))
+        lengths, shards = [len(query.letters) for query in queries], len(self.targets.reader)
+        seconds = _REMOTE_TASK_SECONDS if self.executor else _TASK_SECONDS
+        in_time, evenly = seconds * _CELLS_A_SECOND / self.targets.residues, sum(lengths) / (4 * self.threads)
+        groups = list(portions(range(len(queries)), lengths.__getitem__, shards * min(in_time, evenly)))
         return [(shard, group) for shard in range(shards) for group in groups]
 
-    def _round(self, pool: Executor, queries: list[Any], number: int) -> list[list[Hit]]:
-        database, comparison, limits = self.database, self.database.comparison, self._limits
-        prepared = comparison.prepared(lambda query: comparison.prepare(query, number, limits), queries, self.threads)
+    def _encoded(self, queries: list[Any]) -> dict[int, EncodedQuery]:
+        places, encoded = defaultdict(list), dict[int, EncodedQuery]()
+        for k, query in enumerate(queries):
+            places[Comparison(kind_of(query), self.targets.kind)].append(k)
+        for comparison, own in places.items():
+            encode = partial(encode_queries, self._engine.channels(comparison), comparison, self._limits)
+            encoded.update(zip(own, encode_all(encode, [queries[k] for k in own], self.threads), strict=True))
+        return encoded
 
-        def run(task: tuple[int, list[int]]) -> list[list[Hit]]:
-            shard = database.shard(task[0])
-            return [comparison.compare(prepared[k], shard, limits) for k in task[1]]
-
-        tasks = self._tasks(queries)
+    def _iteration(self, pool: Executor, queries: list[Any]) -> list[list[Hit]]:
+        targets, limits, encoded, tasks = self.targets, self._limits, self._encoded(queries), self._tasks(queries)
+        work = [(shard, [encoded[k] for k in group]) for shard, group in tasks]
         if self.executor is None:
-            results = pool.map(run, tasks)
+            results = pool.map(lambda task: self._engine.search(task[1], targets.shard(task[0]), limits), work)
         else:
-            sent = (
-                (database.portable_shard(s), database.firsts[s], [prepared[k] for k in g], limits) for s, g in tasks
-            )
-            results = map_remotely(self.executor, compare_shard, self._parcel, sent)
+            sent = ((targets.portable_shard(shard), targets.firsts[shard], group, limits) for shard, group in work)
+            results = map_remotely(self.executor, _search_remotely, self._parcel, sent)
         found: list[list[Hit]] = [[] for _ in queries]
         for (_, group), result in zip(tasks, results, strict=True):
             for k, hits in zip(group, result, strict=True):
                 found[k] += hits
-        return [sorted(hits, key=lambda hit: (hit.log_pvalue, hit.target_index)) for hits in found]
+        return found
+
+    def _within(self, hits: list[Hit], evalue: float) -> tuple[Hit, ...]:
+        kept = (hit.only(lambda domain: domain.evalue <= evalue and self.coverage.admits(domain)) for hit in hits)
+        return tuple(sorted(filter(None, kept), key=lambda hit: (*hit.rank, hit.target_index)))
 
     def _batch(self, pool: Executor, queries: list[Any]) -> list[Hits]:
         results: dict[int, Hits] = {}
         active = dict(enumerate(queries))
         for number in range(1, self.iterations + 1):
-            for k, hits in zip(active, self._round(pool, list(active.values()), number), strict=True):
-                query = queries[k]
-                included = tuple(hit for hit in hits if hit.evalue <= self.inclusion_evalue)
+            for k, hits in zip(active, self._iteration(pool, list(active.values())), strict=True):
+                query, included = queries[k], self._within(hits, self.inclusion_evalue)
                 known = {hit.target_index for hit in results[k].included} if k in results else set()
                 results[k] = Hits(
                     SequenceRecord(query.id, query.description, query.letters),
                     self.size,
-                    tuple(hit for hit in hits if hit.evalue <= self.evalue)[: self.max_hits],
+                    self._within(hits, self.evalue)[: self.max_hits],
                     included,
-                    query if isinstance(query, MSA) else getattr(getattr(query, "profile", query), "alignment", None),
+                    rows_of(query),
                     number,
                     converged=known.issuperset(hit.target_index for hit in included),
                     inputs=self.inputs,
@@ -102,13 +149,12 @@ class _Search:
                 active = {k: results[k].to_alignment() for k in active if not results[k].converged}
         return list(results.values())
 
-    def run(self, queries: Iterator[Any]) -> Iterator[Hits]:
-        rate = self.database.comparison.cells_a_second * self.threads
-        limit = min(max(_BATCH_SECONDS * rate / self.database.residues, _FEWEST_BATCH_RESIDUES), _MOST_BATCH_RESIDUES)
-        limit = _MOST_BATCH_RESIDUES if self.executor else limit
-        with thread_pool(self.threads) as pool, closing(self.database):  # Closing ends the tasks in progress.
+    def run(self, queries: Iterator[Any], torch_limit: int | None) -> Iterator[Hits]:
+        limit = _BATCH_SECONDS * _CELLS_A_SECOND * self.threads / self.targets.residues
+        limit = _MOST_BATCH_RESIDUES if self.executor else min(max(limit, _FEWEST_BATCH_RESIDUES), _MOST_BATCH_RESIDUES)
+        with thread_pool(self.threads) as pool, closing(self.targets):  # Closing ends the tasks in progress.
             for batch in portions(queries, lambda query: len(query.letters), limit):
-                with ONE_BLAS_THREAD:
+                with ONE_BLAS_THREAD, torch_threads(torch_limit):
                     results = self._batch(pool, batch)
                 yield from results
 
@@ -130,6 +176,9 @@ def search(
     iterations: int = 1,
     inclusion_evalue: float = 0.01,
     max_hits: int | None = None,
+    min_identity: float = 0.0,
+    min_query_coverage: float = 0.0,
+    min_target_coverage: float = 0.0,
     database_size: float | None = None,
     prefilter: bool | None = None,
     threads: int | None = None,
@@ -143,6 +192,7 @@ def search(
     A `str` is a path, so put sequences in a list. An E-value is the pair's P-value times `database_size`,
     by default the number of targets. With `iterations`, hits up to `inclusion_evalue` join the query's
     alignment for the next round, until a round includes nothing new. `threads` defaults to every core.
+    A domain under the least identity or coverage, from 0 to 1, is neither reported nor included.
     `prefilter` passes over targets that look unrelated, by default among over 600 sequences or 5,000 models.
     An `executor` searches the shards in other processes, with the same results.
     """
@@ -154,12 +204,16 @@ def search(
         raise SettingError("database_size must be finite")
     if isinstance(queries, str) and isinstance(targets, str) and queries == targets == "-":
         raise InputError("only one side can come from standard input")
-    threads = thread_count(threads)
+    coverage, count = Coverage(min_identity, min_query_coverage, min_target_coverage), thread_count(threads)
+    if not all(0 <= share <= 1 for share in coverage):
+        raise SettingError("the least identity and coverage are shares from 0 to 1, such as 0.3 for 30%")
     records = records_of(queries, "query", query_type)
     opening = list(islice(records, 1))  # A bad query file fails at once.
-    database = Database.of(targets, target_type, scorer, prefilter, threads, executor)
-    prefilter = database.comparison.is_prefiltered(database.count, prefilter)
+    with torch_threads(threads):
+        database = Targets.of(targets, target_type, scorer, prefilter, count)
+    prefilter = database.count > MOST_UNFILTERED[database.kind] if prefilter is None else prefilter
     records = (_as_query(record, scorer) for record in chain(opening, records))
-    size = database_size or database.count
-    settings = size, evalue, inclusion_evalue, iterations, max_hits, threads, prefilter, executor
-    return _Search(database, *settings, paths_among([queries, targets, scorer])).run(records)
+    settings = database_size or database.count, evalue, inclusion_evalue, iterations, max_hits, coverage, count
+    return _Search(database, *settings, prefilter, executor, paths_among([queries, targets, scorer])).run(
+        records, threads
+    )

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,8 +12,11 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from bio_ctxscore.errors import SettingError
+from bio_ctxscore.formats.progress import progress
+from bio_ctxscore.portions import portions
 
 Result = TypeVar("Result")
+_BATCH_RESIDUES = 8000
 
 
 class _OneBlasThread:
@@ -76,3 +79,30 @@ def map_in_order(function: Callable[[Any], Result], items: Iterable[Any], thread
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def encode_in_batches(encode: Callable[[list[int]], None], lengths: Mapping[int, int], threads: int | None) -> None:
+    """Call `encode` on threads with the keys of `lengths`, like lengths together, which pad little."""
+
+    def run(batch: list[int]) -> int:
+        encode(batch)
+        return len(batch)
+
+    size = min(sum(lengths.values()) / (2 * thread_count(threads)), _BATCH_RESIDUES)
+    batches = portions(sorted(lengths, key=lengths.__getitem__), lengths.__getitem__, size)
+    with progress(None, "encoding", "proteins", len(lengths)) as bar:
+        for count in map_in_order(run, batches, threads if len(lengths) > 1 else 1):
+            bar.update(count)
+
+
+def encode_all(
+    encode: Callable[[list[Any]], Sequence[Result]], records: Sequence[Any], threads: int | None
+) -> list[Result]:
+    """Return a result for each record, where `encode` takes several."""
+    results: dict[int, Result] = {}
+
+    def run(batch: list[int]) -> None:
+        results.update(zip(batch, encode([records[k] for k in batch]), strict=True))
+
+    encode_in_batches(run, {k: len(record.letters) for k, record in enumerate(records)}, threads)
+    return [results[k] for k in range(len(records))]

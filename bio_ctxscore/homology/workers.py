@@ -4,17 +4,15 @@ import io
 import pickle
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
 from bio_ctxscore.context.providers import bundled_name, load_provider
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.database import Arrays, StoredShard
-from bio_ctxscore.homology.comparisons import Comparison, Limits
-from bio_ctxscore.homology.hits import Hit
 from bio_ctxscore.homology.threads import ONE_BLAS_THREAD
 
 _TASKS_AHEAD = 256  # Enough for a cluster's workers.
@@ -28,31 +26,27 @@ class _Packer(pickle.Pickler):
 
 
 class Parcel:
-    """A comparison that each worker unpacks once, so that it keeps its models and its prepared targets."""
+    """Something that each worker unpacks once, so that it keeps its models and the targets that it has encoded."""
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, content: Any) -> None:
         try:
-            _Packer(data := io.BytesIO()).dump((comparison, secrets.token_hex(8)))
+            _Packer(data := io.BytesIO()).dump((content, secrets.token_hex(8)))
             self.data = data.getvalue()
         except (pickle.PicklingError, AttributeError, TypeError) as error:
             raise SettingError(f"the scorer cannot be sent to workers ({error}); define it in a module") from error
 
-    def open(self) -> Comparison:
+    def open(self) -> Any:
         return _unpacked(self.data)
 
 
 @lru_cache(maxsize=2)
-def _unpacked(data: bytes) -> Comparison:
+def _unpacked(data: bytes) -> Any:
     return pickle.loads(data)[0]
 
 
-def shard_arrays(parcel: Parcel, targets: Sequence[Any]) -> Arrays:
-    return parcel.open().shard_arrays(targets)
-
-
-def compare_shard(parcel: Parcel, source: Any, first: int, queries: Sequence[Any], limits: Limits) -> list[list[Hit]]:
+@contextmanager
+def opened_shard(source: Any) -> Iterator[Arrays]:
     """`source` is a shard's arrays, or an index's path with the shard's table of contents."""
-    comparison = parcel.open()
     with ExitStack() as stack:
         if isinstance(source, tuple):
             path, contents = source
@@ -60,8 +54,7 @@ def compare_shard(parcel: Parcel, source: Any, first: int, queries: Sequence[Any
                 source = StoredShard(stack.enter_context(open(path, "rb")), path, contents, {})
             except FileNotFoundError as error:
                 raise InputError(f"{path}: a worker cannot see this database; put it on a shared disk") from error
-        shard = comparison.open_shard(source, first)
-        return [comparison.compare(query, shard, limits._replace(threads=1)) for query in queries]
+        yield source
 
 
 def _run(function: Callable[..., Any], parcel: Parcel, arguments: bytes) -> Any:

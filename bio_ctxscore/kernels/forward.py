@@ -122,7 +122,9 @@ def _fill_row(
         deletion = deletion * maximum(load16(gaps, width + at) * skip_extend, _LOWEST_EXTEND)
         deletion = multiply_add(other, maximum(load16(gaps, at) * skip_open, _LOWEST_OPEN), deletion)
         opening = match + deletion
-        opened = shift(opening, 1, last_opening) * (ratio * maximum(load16(gaps, 2 * width + at) * gap_open, _LOWEST_OPEN))
+        opened = shift(opening, 1, last_opening) * (
+            ratio * maximum(load16(gaps, 2 * width + at) * gap_open, _LOWEST_OPEN)
+        )
         extending = ratio * maximum(load16(gaps, 3 * width + at) * gap_extend, _LOWEST_EXTEND)
         insertion = _prefix_sums(opened, extending, top_lane(insertion))
         store(state, _OTHER * width + at, match + insertion)
@@ -229,7 +231,18 @@ def forward_each(
         own_gaps = target_gaps if len(target_gaps) == 1 else target_gaps[start:stop]
         own_codes, own_vectors = _part(codes, start, stop), _part(vectors, start, stop)
         scores[k] = forward(
-            table, terms, allowed, gaps, m, own_codes, own_vectors, own_gaps, covered, stop - start, nothing, np.bool_(0)
+            table,
+            terms,
+            allowed,
+            gaps,
+            m,
+            own_codes,
+            own_vectors,
+            own_gaps,
+            covered,
+            stop - start,
+            nothing,
+            np.bool_(0),
         )
     return scores
 

@@ -72,7 +72,9 @@ def _shown(value: Any, record: Any) -> Any:
     if not isinstance(value, SeqRecord):
         return SeqRecord(Seq(letters), record.id, description=record.description)
     # Features and letter annotations hold as long as no residue has moved.
-    kept = value.upper()[: len(letters)] if bytes(value).upper().startswith(letters.encode()) else SeqRecord(Seq(letters))
+    kept = (
+        value.upper()[: len(letters)] if bytes(value).upper().startswith(letters.encode()) else SeqRecord(Seq(letters))
+    )
     for name in "id", "name", "description", "annotations", "dbxrefs":
         setattr(kept, name, copy.copy(getattr(value, name)))
     return kept

@@ -159,7 +159,10 @@ def pair_align(
 
 def _odds(channel: Channel, records: list[Any], summaries: Any, threads: int | None) -> Any:
     """Return ln(prior / chance alignments expected) of every pair, (queries, targets)."""
-    queries, targets = encode_all(channel.queries, records, threads), Sides.of(encode_all(channel.targets, records, threads))
+    queries, targets = (
+        encode_all(channel.queries, records, threads),
+        Sides.of(encode_all(channel.targets, records, threads)),
+    )
 
     def row(k: int) -> Any:
         intercepts, slopes = odds_lines(query := query_of(channel, queries[k]), summaries[k], summaries)
@@ -171,7 +174,8 @@ def _odds(channel: Channel, records: list[Any], summaries: Any, threads: int | N
 def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", threads: int | None = None) -> Any:
     """Return the all-against-all `DistanceMatrix` of unaligned sequences, or of a FASTA file.
 
-    With S a search's bits before the null correction, summed over both directions, a distance is -ln(S(a, b) / sqrt(S(a, a) S(b, b))).
+    With S a search's bits before the null correction, summed over both directions, a distance is
+    -ln(S(a, b) / sqrt(S(a, a) S(b, b))).
     A `TabularMSA` gives its rows without their gaps.
     """
     if isinstance(sequences, TabularMSA):

@@ -52,7 +52,9 @@ class Calibration(NamedTuple):
     def gumbel_parameters(self, queries: Floats, targets: Floats) -> tuple[Any, Any]:
         """Return the intercept and the slope for summaries that broadcast together."""
         # Term by term, because a matrix product's rounding depends on its other rows.
-        terms = list(zip(_features(queries, targets, self.shortest, self.longest), self.coefficients.tolist(), strict=True))
+        terms = list(
+            zip(_features(queries, targets, self.shortest, self.longest), self.coefficients.tolist(), strict=True)
+        )
         intercept, log_slope = (sum(feature * own[k] for feature, own in terms) for k in (0, 1))
         slope = np.exp(log_slope)
         return intercept + slope * self.drift * np.minimum(queries[..., 0], targets[..., 0]), slope

@@ -66,7 +66,9 @@ def calibrated(channels: Sequence[Channel], comparison: Comparison) -> list[Chan
     """Return the channels, each with a calibration and with priors that sum to 1."""
     total = sum(channel.prior for channel in channels)
     return [
-        replace(channel, prior=channel.prior / total, calibration=channel.calibration or _simulated(channel, comparison))
+        replace(
+            channel, prior=channel.prior / total, calibration=channel.calibration or _simulated(channel, comparison)
+        )
         for channel in channels
     ]
 

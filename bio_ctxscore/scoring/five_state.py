@@ -77,7 +77,9 @@ class _FiveStateQuery(Query):
         return self.best_path(target, local).score
 
     def best_path(self, target: Side, local: bool, gaps: Gaps | None = None, covered: Covered | None = None) -> Path:
-        return self._path(self.settings.viterbi(self._model(target), self.model, local, _blocked(covered)), target, local)
+        return self._path(
+            self.settings.viterbi(self._model(target), self.model, local, _blocked(covered)), target, local
+        )
 
     def repeats(self, target: Side, local: bool, count: int) -> list[Path]:
         found = self.settings.alternatives(self._model(target), self.model, count, local)

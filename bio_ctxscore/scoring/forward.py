@@ -85,7 +85,15 @@ class ForwardQuery:
             self._tables[form] = self._letter_table(form) if vectors is None else self._vector_table(form == np.int8)
         if vectors is not None:
             vectors = vectors.view(np.int32) if form == np.int8 else vectors.astype(np.float32, copy=False)
-        return *self._tables[form], allowed, self._gaps, self.length, codes, vectors, self._gap_odds(target.position_gaps)
+        return (
+            *self._tables[form],
+            allowed,
+            self._gaps,
+            self.length,
+            codes,
+            vectors,
+            self._gap_odds(target.position_gaps),
+        )
 
     def scores(self, targets: Sides, chosen: Integers) -> Floats:
         """Return ln(sum of the alignments' odds) for the chosen targets."""

@@ -87,7 +87,9 @@ class ProfileScorer:
         """The query's profile against the target's residues."""
         gaps: Any = {"open_gap_score": self.open_gap_score, "extend_gap_score": self.extend_gap_score}
         calibration = bundled_calibration("profile")
-        return Channel("profile", self.pssms, **gaps, null="composition", calibration=calibration, encode_pssms=self.pssms)
+        return Channel(
+            "profile", self.pssms, **gaps, null="composition", calibration=calibration, encode_pssms=self.pssms
+        )
 
     def target_channel(self) -> Channel:
         """The target's profile against the query's residues, or their observed frequencies."""

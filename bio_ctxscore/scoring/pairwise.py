@@ -174,7 +174,9 @@ def _scaled(side: Side, value_scale: float, gap_scale: float) -> Side:
     return Side(values, side.codes, None if side.gaps is None else side.gaps.astype(float) * gap_scale)
 
 
-def most_accurate_path(posteriors: Floats, precision: float, local: bool, gaps: tuple[float, float] = (0, 0)) -> Integers:
+def most_accurate_path(
+    posteriors: Floats, precision: float, local: bool, gaps: tuple[float, float] = (0, 0)
+) -> Integers:
     """Return the path with the greatest sum of (posterior - precision) over its pairs, plus its inner `gaps`."""
     first = np.zeros(2, np.int64)
     if local:  # Only the box around the pairs that gain can hold the path.

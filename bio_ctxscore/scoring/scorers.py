@@ -93,5 +93,7 @@ def load_scorer(scorer: Any = "context", **options: Any) -> Scorer:
         else:
             scorer = TwoSidedScorer(provider) if has_vectors(provider) else MatrixScorer(provider)
     elif options != gaps:
-        raise SettingError(f"{scorer!r} has its scores already and cannot take {', '.join(options.keys() - gaps.keys())}")
+        raise SettingError(
+            f"{scorer!r} has its scores already and cannot take {', '.join(options.keys() - gaps.keys())}"
+        )
     return WithGaps(scorer, **gaps) if gaps else scorer

@@ -59,7 +59,9 @@ class Side:
         if self.gaps is not None and (self.gaps.shape != (length + 1, 4) or not np.isfinite(self.gaps).all()):
             raise SettingError("an encoded side's gaps must be finite, with shape (length + 1, 4)")
         if self.codes is not None:
-            return Side(None, np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.uint32), self.gaps)
+            return Side(
+                None, np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.uint32), self.gaps
+            )
         if array.dtype == np.int8 and (array.shape[1] % 4 or max(-int(array.min()), array.max()) > LARGEST_BYTE):
             raise SettingError(f"int8 values must lie within +-{LARGEST_BYTE}, in a width that is divisible by 4")
         if array.dtype != np.int8 and not np.isfinite(array).all():
@@ -177,6 +179,12 @@ class Channel:
         if self.encode_targets is None:
             return [Side(codes=encode(record.letters)[:, None]) for record in records]
         return _checked(self.encode_targets(records), records)
+
+    def pssms(self, records: Sequence[Any]) -> list[Side]:
+        sides = _checked(self.encode_pssms(records) if self.encode_pssms else [], records)
+        if any(side.values is None or side.width != len(LETTERS) for side in sides):
+            raise SettingError(f"a PSSM needs a score for each of {LETTERS}")
+        return sides
 
 
 def _checked(sides: Sequence[Side], records: Sequence[Any]) -> list[Side]:

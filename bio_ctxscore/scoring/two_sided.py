@@ -42,7 +42,9 @@ class TwoSidedScorer:
 
     def __init__(self, provider: NeuralProvider) -> None:
         self.provider, self.head = provider, pair_head_of(provider)
-        self.settings = {name: np.array(provider.pair_arrays.get(name, old)).tolist() for name, old in _VERSION_1.items()}
+        self.settings = {
+            name: np.array(provider.pair_arrays.get(name, old)).tolist() for name, old in _VERSION_1.items()
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.provider,)
@@ -56,7 +58,9 @@ class TwoSidedScorer:
         """Return (length, width) int8 for each sequence, alignment or model. A language model reads the master."""
         found, encoder = dict[int, Integers](), self.provider.encoder
         for k, record in enumerate(records):
-            if not (encoder or isinstance(record, SequenceRecord) or (profile := as_profile(record)).is_single_sequence):
+            if not (
+                encoder or isinstance(record, SequenceRecord) or (profile := as_profile(record)).is_single_sequence
+            ):
                 found[k] = self.head.vectors(self.provider.read(profile).features, profile.codes)
         lengths = {k: len(record.letters) for k, record in enumerate(records) if k not in found}
         size = encoder.batch_residues if encoder else _BATCH_RESIDUES

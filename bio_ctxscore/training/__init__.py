@@ -8,6 +8,7 @@ from bio_ctxscore.training.neural import train_heads, train_network
 from bio_ctxscore.training.predictor import train_predictor
 from bio_ctxscore.training.proteins import Reference, read_proteins, read_references
 from bio_ctxscore.training.threading import train_threading
+from bio_ctxscore.training.two_sided import train_scorer
 
 __all__ = [
     "Reference",

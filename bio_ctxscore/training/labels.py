@@ -12,7 +12,7 @@ from bio_ctxscore.context.neural import RESIDUES, NeuralProvider
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.arrays import Archive, write_model
 from bio_ctxscore.formats.files import PathLike, files_in
-from bio_ctxscore.homology.shards import portions
+from bio_ctxscore.portions import portions
 from bio_ctxscore.training.epochs import Report
 
 _PART_RESIDUES = 100_000

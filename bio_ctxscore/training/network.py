@@ -9,7 +9,7 @@ import numpy as np
 
 from bio_ctxscore.alphabet import Floats
 from bio_ctxscore.context.network import Network
-from bio_ctxscore.homology.shards import portions
+from bio_ctxscore.portions import portions
 from bio_ctxscore.training.epochs import epoch_generator
 
 _WARM_UP_STEPS = 50

@@ -6,7 +6,7 @@ With s = score / _TEMPERATURE, each related pair has the loss softplus(logsumexp
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,32 +18,14 @@ from bio_ctxscore.scoring.pair_head import BASE_SCORE, CENTRING_REACH, PairHead
 from bio_ctxscore.scoring.sides import LARGEST_BYTE, Side, Sides
 from bio_ctxscore.training.batches import Batch, Batches, Member
 from bio_ctxscore.training.modules import Layout, NetworkModule, dropped, fit_module, random_network, take_step, torch
+from bio_ctxscore.training.two_sided import GAP_SCORES, Recipe
 
-GAP_SCORES = -12.0, -1.5  # Half-bits. Learned ones end here.
 BATCHES_AN_EPOCH = 100
 _NATS = math.log(2) / 2  # In a half-bit.
 _TEMPERATURE = 1.5
 _SOFT_LIMIT = 4.0  # The loss is L ln(1 + loss / L), so that hopeless pairs pull less.
 _LEAST_GRADIENT = 0.03  # Of the many pairs with less, a sample stands for all.
 _SPREADS = 4.5  # Standard deviations of a component that fit in a byte.
-
-
-class Recipe(NamedTuple):
-    """`width` is that of the head's hidden layer, or 0. `trunk_share` of the epochs train the provider's network too.
-
-    `alignment_weight` is that of the reference alignments' log probability, and `prediction_weight`, for each residue,
-    that of keeping the provider's predictions as they were.
-    """
-
-    components: int
-    width: int
-    dropout: float
-    alignment_weight: float
-    learning_rate: float
-    decay: float
-    trunk_share: float = 0.0
-    trunk_rate: float = 4e-4
-    prediction_weight: float = 0.02
 
 
 class _Model(torch.nn.Module):
@@ -103,7 +85,9 @@ def vector_gradients(
     (queries, targets), lengths = _sides(vectors, signs), np.array([len(each) for each in vectors])
     later, earlier = np.tril_indices(len(vectors), -1)
     scores = np.concatenate([query.scores(targets, np.arange(k)) for k, query in enumerate(queries)])
-    loss, by_score = _ranking_gradients(scores - np.log(lengths[later] * lengths[earlier]), batch.kinship()[later, earlier])
+    loss, by_score = _ranking_gradients(
+        scores - np.log(lengths[later] * lengths[earlier]), batch.kinship()[later, earlier]
+    )
     sampled = np.abs(by_score) > _LEAST_GRADIENT * rng.random(len(by_score))
     weights = np.zeros((len(vectors), len(vectors)))
     weights[later, earlier] = sampled * np.sign(by_score) * np.maximum(np.abs(by_score), _LEAST_GRADIENT)

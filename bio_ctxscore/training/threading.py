@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,21 @@ import numpy as np
 from bio_ctxscore.alphabet import Floats
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.files import PathLike
+from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.scoring.cache import as_side
+from bio_ctxscore.scoring.calibration import Calibration
 from bio_ctxscore.scoring.features import feature_set
-from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, aligned_pairs
+from bio_ctxscore.scoring.pairwise import Gaps, PathQuery, aligned_pairs
+from bio_ctxscore.scoring.sides import Comparison, Side
 from bio_ctxscore.scoring.threader import ThreadingScorer
 from bio_ctxscore.training.alignment_svm import LOSS_TOLERANCES, AlignmentProblem, describe_references
-from bio_ctxscore.training.proteins import Reference
+from bio_ctxscore.training.calibration import pieces_of, train_calibration
 from bio_ctxscore.training.epochs import Report, State, require_positive, run_epochs
-from bio_ctxscore.training.threading_statistics import train_threading_statistics
+from bio_ctxscore.training.proteins import Reference, fold_of
 
 _FULL_GROUP = 20  # Pairs. Larger groups weigh as much as this many.
 _SCALING_PAIRS = 40
+_FEWEST_FOLDS = 20
 
 
 def _hold_out(references: Sequence[Reference]) -> tuple[list[Reference], list[Reference]]:
@@ -34,12 +40,19 @@ def _hold_out(references: Sequence[Reference]) -> tuple[list[Reference], list[Re
     return sides
 
 
+def _sides(scorer: ThreadingScorer, references: Sequence[Reference]) -> tuple[list[Side], list[Side]]:
+    (channel,) = scorer.channels(Comparison(target="structure", purpose="global"))
+    queries = [as_side(reference.query, "query") for reference in references]
+    return channel.targets([reference.template for reference in references]), channel.queries(queries)
+
+
 def _half_bits(scorer: ThreadingScorer, references: Sequence[Reference]) -> float:
     """Return the factor on the weights under which posteriors best predict the references' pairs."""
-    cases = []
-    for template, query, corners, _ in references[:: 1 + len(references) // _SCALING_PAIRS]:
-        prepared = Query(scorer.prepare_query(query), Gaps.with_free_ends(None, None))
-        cases.append((prepared, Target(scorer.prepare_target(template)), aligned_pairs(corners)))
+    some = references[:: 1 + len(references) // _SCALING_PAIRS]
+    cases = [
+        (PathQuery(query, Gaps.with_free_ends(None, None)), target, aligned_pairs(reference.corners))
+        for reference, target, query in zip(some, *_sides(scorer, some), strict=True)
+    ]
     spread = float(np.mean([query.match_scores(target).std() for query, target, _ in cases])) or 1.0
 
     def squared_error(factor: float) -> float:
@@ -51,12 +64,23 @@ def _half_bits(scorer: ThreadingScorer, references: Sequence[Reference]) -> floa
 
 def _centres(scorer: ThreadingScorer, references: Sequence[Reference]) -> Floats | None:
     """Return the mean vector of each side, or None if matches are lookups."""
-    some = references[:: 1 + len(references) // 300]
-    targets: Any = [scorer.prepare_target(reference.template).values for reference in some]
-    if targets[0] is None:
+    sides = _sides(scorer, references[:: 1 + len(references) // 300])
+    if sides[0][0].values is None:
         return None
-    queries: Any = [scorer.prepare_query(reference.query).values for reference in some]
-    return np.array([np.vstack(side).mean(axis=0) for side in (targets, queries)])
+    return np.array([np.vstack([side.values for side in each]).mean(axis=0) for each in sides])
+
+
+def _calibration(scorer: ThreadingScorer, references: Sequence[Reference], seed: int) -> Calibration | None:
+    """Fit pairs across SCOP folds, which templates' descriptions or the groups give. None if too few are known."""
+    templates = {
+        id(template): template if fold_of(template.description) else replace(template, description=f"{group}.0")
+        for template, _, _, group in references
+    }
+    if scorer.centres is None or len({fold_of(each.description) for each in templates.values()}) < _FEWEST_FOLDS:
+        return None
+    targets = pieces_of(list(templates.values()), np.random.default_rng(seed))
+    queries = [piece._replace(record=SequenceRecord("piece", "", piece.record.letters)) for piece in targets]
+    return train_calibration(scorer.channels(Comparison(target="structure"))[-1], queries, targets)
 
 
 def train_threading(
@@ -107,7 +131,5 @@ def train_threading(
     weights = run_epochs(lambda _: {"accuracy": -1.0}, advance, settings=settings, **run)["weights"]
     factor = np.float32(_half_bits(ThreadingScorer(features, weights, provider=provider), validation))
     scorer = ThreadingScorer(features, weights * factor, provider=provider)
-    scorer.centres = _centres(scorer, references)
-    if calibrate:
-        scorer.null_model = train_threading_statistics(scorer, references, seed)
-    return scorer
+    scorer = replace(scorer, centres=_centres(scorer, references))
+    return replace(scorer, calibration=_calibration(scorer, validation, seed)) if calibrate else scorer

@@ -5,13 +5,13 @@ from typing import Any
 
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.display import gapped
-from bio_ctxscore.homology.hits import Hit, Hits, ModelDetails
+from bio_ctxscore.homology.hits import Domain, Hits, ModelDetails
 
 _WIDTH = 80
 _HEADING = " No Hit                             Prob E-value P-value  Score    SS Cols Query HMM  Template HMM"
 
 
-def details_of(hit: Hit) -> ModelDetails:
+def details_of(hit: Domain) -> ModelDetails:
     if hit.details is None:
         raise SettingError("this format is for searches of alignments or HMMs; use tabular or text")
     return hit.details
@@ -22,7 +22,7 @@ def _title(record: Any) -> str:
     return f"{record.id} {record.description or '-'}"
 
 
-def _summary(number: int, hit: Hit) -> str:
+def _summary(number: int, hit: Domain) -> str:
     (first, last), (start, stop), own = hit.target_span, hit.query_span, details_of(hit)
     scores = f"{own.score - own.structure_score:6.1f} {own.structure_score:5.1f} {hit.identities + hit.mismatches:4d}"
     return (
@@ -31,7 +31,7 @@ def _summary(number: int, hit: Hit) -> str:
     )
 
 
-def _block(number: int, hit: Hit) -> list[str]:
+def _block(number: int, hit: Domain) -> list[str]:
     own, pairs, sides = details_of(hit), hit.identities + hit.mismatches, (hit.target, hit.query)
     lines = [
         f"No {number}",
@@ -57,6 +57,7 @@ def _block(number: int, hit: Hit) -> list[str]:
 
 
 def hhr(hits: Hits) -> str:
+    domains = [domain for _, domain in hits.rows()]
     rows = 1 if hits.seed is None else len(hits.seed.matches)
     lines = [
         f"Query         {_title(hits.query)}",
@@ -68,9 +69,9 @@ def hhr(hits: Hits) -> str:
         "Command       ctxscore search",
         "",
         _HEADING,
-        *(_summary(number, hit) for number, hit in enumerate(hits, 1)),
+        *(_summary(number, hit) for number, hit in enumerate(domains, 1)),
         "",
     ]
-    for number, hit in enumerate(hits, 1):
+    for number, hit in enumerate(domains, 1):
         lines += _block(number, hit)
     return "\n".join([*lines, "Done!", ""])

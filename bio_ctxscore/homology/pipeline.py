@@ -1,0 +1,120 @@
+"""The stages of every search: encode, filters, Forward, domains with their null corrections and P-values, hits."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bio_ctxscore.alphabet import Floats, Integers
+from bio_ctxscore.formats.records import MSA, SequenceRecord
+from bio_ctxscore.hmm.model import as_hmm
+from bio_ctxscore.homology.filters import LetterScan, PassRates, PssmFilter
+from bio_ctxscore.homology.hits import Domain, Hit, ModelDetails
+from bio_ctxscore.homology.shards import Shard
+from bio_ctxscore.scoring.calibration import bundled_calibrations, summary_of
+from bio_ctxscore.scoring.pair import Match, Pair, odds_lines
+from bio_ctxscore.scoring.pairwise import MAX_POSTERIOR_CELLS, aligned_pairs
+from bio_ctxscore.scoring.queries import Query, query_of
+from bio_ctxscore.scoring.sides import Channel, Comparison, Side, Sides
+
+_LN2 = math.log(2)
+_FORWARD_MARGIN = 20.0  # Bits that the sum over all alignments may add to the best one's, near the threshold.
+
+
+class Limits(NamedTuple):
+    """`log_count` is the highest ln(chance alignments expected in a pair) to report, and `size` multiplies P-values.
+
+    `rates` is None without filters.
+    """
+
+    log_count: float
+    size: float
+    rates: PassRates | None
+    threads: int
+
+
+class EncodedQuery(NamedTuple):
+    """Plain arrays, so that it can go to another process. `sides` has one for each channel."""
+
+    record: SequenceRecord
+    comparison: Comparison
+    summary: Floats
+    sides: Sequence[Side]
+    filters: Sequence[PssmFilter]
+
+
+def encode_queries(
+    channels: Sequence[Channel], comparison: Comparison, limits: Limits, records: Sequence[Any]
+) -> list[EncodedQuery]:
+    sources = [as_hmm(record) if isinstance(record, MSA) else record for record in records]  # Counted once.
+    sides, rates = [channel.queries(sources) for channel in channels], limits.rates or PassRates()
+    pssms = [channel.pssms(sources) for channel in channels if channel.encode_pssms and rates.gapped < 1]
+    return [
+        EncodedQuery(
+            SequenceRecord(source.id, source.description, source.letters),
+            comparison,
+            summary_of(source),
+            [each[k] for each in sides],
+            [PssmFilter(each[k].values, rates) for each in pssms],
+        )
+        for k, source in enumerate(sources)
+    ]
+
+
+def _forward(query: Query, sides: Sides, places: Integers, needed: Floats | None) -> Floats:
+    """Return Forward's sums. Where a scan of the same scores falls far short of those `needed`, NaN stands for one."""
+    channel, sums, worthwhile = query.channel, np.full(len(places), np.nan), np.ones(len(places), bool)
+    if needed is not None and channel.encode_targets is None and channel.recurrence is None:
+        query.side.check_fits(sides)
+        gaps = channel.open_gap_score, channel.extend_gap_score
+        bits = query.side.values[:, : sides.width] * channel.bits_per_unit - channel.unpaired_bits
+        scan = LetterScan(bits, *(channel.bits_per_unit * (score or 0) for score in gaps))
+        worthwhile = _LN2 * (scan.gapped_bits(sides.codes[:, 0], sides.offsets, places) + _FORWARD_MARGIN) >= needed
+    sums[worthwhile] = query.forward_each(sides, places[worthwhile])
+    return sums
+
+
+def _details(pair: Pair, match: Match, summaries: Sequence[Floats]) -> ModelDetails:
+    query, target = (sides[pair.aligning(match.channel)] for sides in (pair.queries, pair.targets))
+    posteriors = None
+    if len(target) * len(query.side) <= MAX_POSTERIOR_CELLS:
+        posteriors = query.local_posteriors(target, match.covered)[aligned_pairs(match.path.corners)]
+    intercept, slope = bundled_calibrations()["homology"]
+    probability = 1 / (1 + math.exp(min(slope * match.log_count - intercept, 700)))
+    bits = (query.channel.bits_per_unit * score for score in (match.path.score, match.path.structure_score))
+    neffs = (math.exp(summary[1]) for summary in summaries)
+    return ModelDetails(*bits, probability, None if posteriors is None else float(posteriors.sum()), *neffs, posteriors)
+
+
+def find_hits(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, limits: Limits) -> list[Hit]:
+    members = np.arange(len(shard.lengths))
+    if query.filters:
+        members = reduce(np.union1d, (each.passing(shard.codes, shard.offsets) for each in query.filters))
+    members, summaries = shard.summaries(members)
+    if not len(members):
+        return []
+    queries = list(map(query_of, channels, query.sides))
+    targets = [shard.sides(channel, members, limits.threads) for channel in channels]
+    lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, members)
+    needed = (-limits.log_count - lines[:, 0]) / lines[:, 1]
+    sums = np.array(
+        [_forward(q, *t, n if limits.rates else None) for q, t, n in zip(queries, targets, needed, strict=True)]
+    )
+    odds = np.logaddexp.reduce(np.nan_to_num(lines[:, 0] + lines[:, 1] * sums, nan=-np.inf))
+    hits = []
+    for n in np.flatnonzero(-odds <= limits.log_count).tolist():
+        sides = [each.side(places[n]) for each, places in targets]
+        pair = Pair(queries, sides, lines[:, :, n].tolist(), sums[:, n].tolist())
+        if matches := pair.domains(limits.log_count):
+            target, has_details = shard.record(int(members[n])), query.comparison.target == "model"
+            details = [
+                _details(pair, match, (query.summary, summaries[n])) if has_details else None for match in matches
+            ]
+            domains = (
+                Domain.of_path(query.record, target, match.path.corners, match.log_count, limits.size, own)
+                for match, own in zip(matches, details, strict=True)
+            )
+            hits.append(Hit.of_domains(tuple(domains), shard.first + int(members[n])))
+    return hits
