@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bio_ctxscore.context.structure_prediction import Prediction
-from bio_ctxscore.errors import InputError, InputWarning, SettingError
+from bio_ctxscore.errors import EmptyRecordError, InputError, InputWarning, SettingError
 from bio_ctxscore.formats.alignments import ALIGNMENT_SUFFIXES, read_alignments
 from bio_ctxscore.formats.coordinates import STRUCTURE_SUFFIXES
 from bio_ctxscore.formats.database import is_database
@@ -209,12 +209,22 @@ def records_of(source: Any, role: str, kind: str | None = None) -> Iterator[Any]
         source = only
     elif not isinstance(source, Iterable) or isinstance(source, dict) or is_instance(source, "io", "IOBase"):
         raise TypeError(f"the {role} side must be a path or an iterable of sequences, not {type(source).__name__}")
-    for number, value in enumerate(source, 1):
+
+    def read(entry: tuple[int, Any]) -> Iterable[Any]:
+        number, value = entry
         if isinstance(value, os.PathLike):
-            yield from read_records(value, kind)
-        elif (records := _as_records(value, f"{role}_{number}")) is None:
+            return read_records(value, kind)
+        if (records := _as_records(value, f"{role}_{number}")) is None:
             raise TypeError(f"{role} {number} is a {type(value).__name__}, not a protein sequence or an alignment")
-        elif records[0].letters:
-            yield from records
-        else:
-            warn_skipped(f"the empty record '{records[0].id}'")
+        if not records[0].letters:
+            raise EmptyRecordError(f"the empty record '{records[0].id}'")
+        return records
+
+    if role in ("query", "target"):
+        yield from read_each(enumerate(source, 1), read, f"the {role} list", "records")
+        return
+    for entry in enumerate(source, 1):  # Outside a search, a result that lacks a sequence would mislead.
+        try:
+            yield from read(entry)
+        except EmptyRecordError as error:
+            warn_skipped(error)

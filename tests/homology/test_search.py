@@ -146,3 +146,18 @@ def test_a_saved_alignment_continues_the_search(drifting, tmp_path, ctxscore):
     )
     ctxscore("search", targets, targets, "--save-alignment", f"{tmp_path}/each/")
     assert np.array_equal(sorted(path.stem for path in (tmp_path / "each").iterdir()), [r.id for r in drifting])
+
+
+@pytest.mark.parametrize("side", ["query", "target"])
+def test_a_bad_sequence_in_a_list_costs_only_itself(side):
+    def found(given):
+        sides = (given, GLOBINS) if side == "query" else ([QUERY], given)
+        return [[(hit.target.id, hit.evalue) for hit in hits] for hits in search(*sides, scorer="blosum62")]
+
+    with pytest.warns(InputWarning) as caught:
+        assert found(["MK?LV", *GLOBINS]) == found(GLOBINS)
+    assert f"'{side}_1': '?' at position 3" in str(caught[0].message)
+    assert f"skipped 1 of {len(GLOBINS) + 1} records" in str(caught[1].message)
+    for mostly_bad in ["MK?LV"], ["MK?LV", "M?", QUERY]:
+        with pytest.raises(InputError, match="at position 3"):
+            found(mostly_bad)

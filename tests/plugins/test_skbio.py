@@ -109,3 +109,8 @@ def test_a_substitution_matrix_is_a_scorer():
     proteins, matrix = [Protein(p.letters, {"id": p.id}) for p in GLOBINS[:3]], SubstitutionMatrix.by_name("BLOSUM62")
     assert pair_align(*proteins[:2], scorer=matrix).score == pair_align(*proteins[:2], scorer="blosum62").score
     assert distance_matrix(proteins, scorer=matrix) == distance_matrix(proteins, scorer="blosum62")
+
+
+def test_a_distance_matrix_never_lacks_a_bad_sequence():
+    with pytest.raises(InputError, match="at position 3"):
+        distance_matrix(["MKVLAW", "MKILAW", "MK?LAW"])
