@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -35,6 +36,8 @@ def _render(record: Any, provider: Any, options: Namespace) -> bytes:
     if options.depth == 0:
         filters["depth"] = None
     source = Profile.from_alignment(record, **filters) if isinstance(record, MSA) else record
+    if options.format == "hmm" and isinstance(record, MSA) and record.original:
+        source = replace(source, alignment=record)  # hmmalign --mapali wants the checksum of all the file's rows.
     return EXPORTS[options.format](source, provider, common.given(options, "admixture", "half_neff"))
 
 
@@ -51,6 +54,13 @@ def _format(options: Namespace) -> str:
 
 
 def run(options: Namespace) -> None:
+    from bio_ctxscore.context.torch_threads import torch_threads
+
+    with torch_threads(options.threads):
+        _write_profiles(options)
+
+
+def _write_profiles(options: Namespace) -> None:
     from bio_ctxscore.context.providers import load_provider
     from bio_ctxscore.homology.sources import read_records
     from bio_ctxscore.homology.threads import map_in_order

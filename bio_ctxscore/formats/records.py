@@ -121,6 +121,15 @@ def _undeclared_columns(codes: Codes, place: str) -> Integers:
     return own | common if at_ends >= max(10, size / 10) or in_all >= max(10, size / 4) else own
 
 
+class Original(NamedTuple):
+    """All columns as given (rows, width), where the match columns are, and the arrays that were cut from them."""
+
+    codes: Codes
+    places: Integers
+    matches: Codes
+    insertions: Integers
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class MSA:
     """A multiple alignment, as match columns and insertions. Its first row is the master, and may have gaps.
@@ -128,7 +137,8 @@ class MSA:
     `matches` is (rows, columns) of codes. `insertions` is (k, 3): the row, the match column that the
     residue stands before, and its code, in reading order. `annotations` maps names such as 'ss_pred' to
     one character a match column. A master that is only a consensus is not counted.
-    `original` is what `expanded` cannot rebuild: every row and column as given, and where the match columns are.
+    `original` is what `expanded` cannot rebuild: the columns as given. It is dropped when the rows are replaced.
+    `mask` is empty, or has a character a match column as Stockholm's MM line has: 'm' where a model is to score 0.
     """
 
     id: str
@@ -139,7 +149,13 @@ class MSA:
     annotations: dict[str, str] = field(default_factory=dict)
     master_is_consensus: bool = False
     accession: str = ""
-    original: tuple[Codes, Integers] | None = None
+    original: Original | None = None
+    mask: str = ""
+
+    def __post_init__(self) -> None:
+        given = self.original
+        if given and (given.matches is not self.matches or given.insertions is not self.insertions):
+            object.__setattr__(self, "original", None)
 
     @cached_property
     def letters(self) -> str:
@@ -197,9 +213,8 @@ class MSA:
             if len(text) == len(is_match)
         }
         matches = np.ascontiguousarray(codes[:, is_match]) if len(others) else codes
-        return cls(
-            *split_header(headers[0]), headers, matches, insertions, kept, original=(codes, np.flatnonzero(is_match))
-        )
+        original = Original(codes, np.flatnonzero(is_match), matches, insertions)
+        return cls(*split_header(headers[0]), headers, matches, insertions, kept, original=original)
 
     def refuse_nucleotides(self, place: str) -> None:
         """Judge by several rows, unless they are as short as peptides."""
@@ -212,8 +227,11 @@ class MSA:
         number[rows] = np.arange(len(rows))
         insertions = self.insertions[number[self.insertions[:, 0]] >= 0]
         insertions[:, 0] = number[insertions[:, 0]]
-        headers = [self.headers[row] for row in rows]
-        return replace(self, headers=headers, matches=self.matches[rows], insertions=insertions)
+        headers, matches, original = [self.headers[row] for row in rows], self.matches[rows], None
+        if given := self.original:
+            codes = matches if given.codes is self.matches else given.codes[rows]
+            original = Original(codes, given.places, matches, insertions)
+        return replace(self, headers=headers, matches=matches, insertions=insertions, original=original)
 
     def _layout(self) -> tuple[Integers, Integers]:
         """Return the column of each inserted residue, flush left, and those of the match columns and then the end."""

@@ -17,8 +17,17 @@ from bio_ctxscore.formats.records import MSA, split_header
 _POSTERIOR_MARKS = np.frombuffer(b"0123456789*", np.uint8)
 
 
+def _match_mask(msa: MSA, line: str, place: str) -> str:
+    if not line or msa.original is None:
+        return ""
+    if len(line) != (width := msa.original.codes.shape[1]):
+        raise InputError(f"{place}: the MM line has {len(line)} columns, but the rows have {width}; remove or mend it")
+    return "".join("m" if line[column] == "m" else "." for column in msa.original.places)
+
+
 def _parse_one(first: int, lines: list[str], place: str, default_id: str) -> MSA:
-    rows, features, descriptions, reference = Rows(place), defaultdict[str, list[str]](list), {}, []
+    rows, descriptions = Rows(place), {}
+    features, columns = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for number, line in enumerate(lines[:-1], first):
         if not (line := line.strip().lstrip("\ufeff")):
             rows.end_block()
@@ -29,13 +38,14 @@ def _parse_one(first: int, lines: list[str], place: str, default_id: str) -> MSA
         elif len(words := line.split(None, 2)) == 3:
             if words[0] == "#=GF":
                 features[words[1]].append(words[2])
-            elif words[:2] == ["#=GC", "RF"]:
-                reference.append(words[2])
+            elif words[0] == "#=GC":
+                columns[words[1]].append(words[2])
             elif words[0] == "#=GS" and (tagged := split_header(words[2]))[0] == "DE":
                 descriptions[words[1]] = tagged[1]
     name, accession = ("_".join("".join(features[tag][:1]).split()) for tag in ("ID", "AC"))
-    msa = rows.alignment(descriptions, "".join(reference))
-    return replace(msa, id=name or default_id, description=" ".join(features["DE"]), accession=accession)
+    msa = rows.alignment(descriptions, "".join(columns["RF"]))
+    mask = _match_mask(msa, "".join(columns["MM"]), place)
+    return replace(msa, id=name or default_id, description=" ".join(features["DE"]), accession=accession, mask=mask)
 
 
 def read_stockholm(lines: Iterable[str], place: str, stem: str) -> Iterator[MSA]:
@@ -81,4 +91,6 @@ def write_stockholm(
     reference = msa.spread("x" * msa.matches.shape[1])
     if column_posteriors is not None:
         file.write(f"{'#=GC PP_cons':<{margin}}{_posterior_line(reference, column_posteriors)}\n")
+    if msa.mask:
+        file.write(f"{'#=GC MM':<{margin}}{msa.spread(msa.mask)}\n")
     file.write(f"{'#=GC RF':<{margin}}{reference}\n//\n")

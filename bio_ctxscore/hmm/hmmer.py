@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bio_ctxscore.alphabet import AMINO_ACIDS
+from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.profiles import Profile
 
@@ -49,12 +49,16 @@ def emissions_of(hmm: Any) -> Profile:
     """Return a model's match emissions. They hold a prior, so Neff is a guess from the sequences counted."""
     if not hmm.alphabet.is_amino():
         raise InputError(f"'{hmm.name}' is a nucleotide HMM; give a protein model")
-    emissions, moves = np.asarray(hmm.match_emissions)[1:], np.asarray(hmm.transition_probabilities)
+    emissions, moves = np.array(hmm.match_emissions)[1:], np.asarray(hmm.transition_probabilities)
+    # The stock builder gives a stop a column that emits nothing.
+    stops = [k for k, letter in enumerate(hmm.consensus or "") if letter == "*" and (emissions[k] == 0).all()]
+    emissions[stops] = BACKGROUND
     if not (all(((each >= 0) & (each <= 1.001)).all() for each in (emissions, moves)) and emissions.any(axis=1).all()):
         raise InputError(f"'{hmm.name}' holds numbers that are not probabilities; fetch it again")
     emissions = emissions.astype(float)
     emissions /= emissions.sum(axis=1, keepdims=True)
     letters = (hmm.consensus or "".join(AMINO_ACIDS[code] for code in emissions.argmax(axis=1))).upper()
+    letters = letters.replace("*", "X")  # A final stop would be cleaned away, and its column left without a letter.
     neff = np.full(hmm.M, min(1 + np.log(max(hmm.nseq or 1, 1)), _MOST_NEFF))
     name = "_".join(hmm.name.split())
     fields = name, hmm.description or "", letters, emissions, neff

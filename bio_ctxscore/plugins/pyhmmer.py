@@ -24,6 +24,7 @@ from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.records import MSA
 from bio_ctxscore.hmm.calibration import MD, MI, MM, Simulation, calibrate
 from bio_ctxscore.hmm.hmmer import emissions_of, is_marked, mark
+from bio_ctxscore.inputs import as_alignment
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.profiles.profile import check_admixture
 from bio_ctxscore.structure.template import Template, three_state_codes
@@ -49,14 +50,17 @@ _INFORMATION_DEFAULTS = {"effective_number": "entropy", "prior_scheme": "alphabe
 
 def _digital_alignment(msa: MSA, alphabet: Any) -> Any:
     """Our alignment with its match columns as the reference line."""
-    full, places = msa.original or msa.expanded()  # hmmalign --mapali checks the rows and columns of the file.
+    # hmmalign --mapali checks the rows and columns of the file.
+    full, places = (msa.original.codes, msa.original.places) if msa.original else msa.expanded()
     rows = [decode(row).replace("*", "X") for row in full[msa.master_is_consensus :]]
     text = TextMSA(name=msa.id, sequences=[TextSequence(name=str(k), sequence=row) for k, row in enumerate(rows)])
     text.reference = "".join(np.where(np.isin(np.arange(full.shape[1]), places), "x", "."))
     if msa.description:
         text.description = msa.description
-    if msa.accession:
-        text.accession = msa.accession
+    if msa.mask:
+        marks = np.full(full.shape[1], ".")
+        marks[places] = list(msa.mask)
+        text.model_mask = "".join(marks)
     return text.digitize(alphabet)
 
 
@@ -171,14 +175,16 @@ class ContextBuilder(Builder):
         profile = as_profile(query)
         if profile.alignment is not None:
             raise TypeError("build takes a sequence; use build_msa for an alignment")
-        letters, accession = profile.letters, ""
+        letters, accession = profile.letters, profile.accession
         if isinstance(sequence, DigitalSequence | TextSequence):
             given = (sequence.textize() if isinstance(sequence, DigitalSequence) else sequence).sequence
             # jackhmmer aligns the query to its model letter by letter, so a final stop needs a column too.
             letters, accession = letters + given[len(given.rstrip("*")) :], sequence.accession
-        text = TextSequence(name=profile.id, description=profile.description, accession=accession, sequence=letters)
+        text = TextSequence(name=profile.id, description=profile.description, sequence=letters)
         digital = text.digitize(self.alphabet)
-        return self._finish(self._stock().build(digital, background)[0], query, background, digital)
+        hmm = self._stock().build(digital, background)[0]
+        hmm.accession = accession or None
+        return self._finish(hmm, query, background, digital)
 
     def build_msa(self, msa: Any, background: Any) -> Built:
         """Return an HMM and its two profiles for an alignment of any host library, which is left as it is."""
@@ -186,10 +192,13 @@ class ContextBuilder(Builder):
         if isinstance(msa, DigitalMSA | TextMSA):
             digital = msa if isinstance(msa, DigitalMSA) else msa.digitize(self.alphabet)
         else:
-            profile = as_profile(msa)
+            given = as_alignment(msa, "sequence")
+            profile = as_profile(given or msa)
             if profile.alignment is None:
                 raise TypeError("build_msa takes an alignment; use build for a sequence")
-            digital = _digital_alignment(profile.alignment, self.alphabet)
+            # Only the counted rows of an A3M are laid out, because all its insertions could take gigabytes.
+            digital = _digital_alignment(given if given and given.original else profile.alignment, self.alphabet)
+            digital.accession = profile.accession or None
         hmm, marked = self._stock_model(digital, background)
         if profile is None or self.architecture == "fast":
             profile = self._columns_of(marked, hmm)

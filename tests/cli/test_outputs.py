@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 from support import GLOBINS, QUERY, fasta, require
@@ -14,6 +15,7 @@ from bio_ctxscore import ProfileHMM, SettingError, index, read_hmms, search
 from bio_ctxscore.formats.a3m import a3m_rows
 from bio_ctxscore.formats.alignments import read_alignments
 from bio_ctxscore.formats.files import write_atomically
+from bio_ctxscore.plugins.exports import EXPORTS
 
 COMMAND = sys.executable, "-m", "bio_ctxscore"
 FAST = "--scorer", "blosum62"
@@ -152,3 +154,13 @@ def test_a_signal_leaves_no_draft(inputs, number):
         process.send_signal(number)
         assert process.wait(60) == 128 + number
     assert not (inputs / "hits.tsv").exists()
+
+
+def test_profile_holds_torch_to_its_threads(ctxscore, tmp_path, monkeypatch):
+    counts, seen = [8], []
+    torch = SimpleNamespace(set_num_threads=counts.append, get_num_threads=lambda: counts[-1])
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setitem(EXPORTS, "pssm", lambda *_: seen.append(counts[-1]) or b"")
+    fasta(tmp_path / "q.fa", [QUERY])
+    ctxscore("profile", tmp_path / "q.fa", *PSSM, "--threads", 1)
+    assert (seen, counts[-1]) == ([1], 8)

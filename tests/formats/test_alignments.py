@@ -1,5 +1,7 @@
 import io
+import pickle
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from bio_ctxscore import (
     load_provider,
     search,
 )
+from bio_ctxscore.alphabet import decode
 from bio_ctxscore.formats.a3m import a3m_rows, parse_a3m, write_a3m
 from bio_ctxscore.formats.alignments import read_alignments, write_alignment
 from bio_ctxscore.inputs import as_alignment
@@ -308,3 +311,32 @@ def test_stockholm_keeps_names_and_posteriors(tmp_path):
     assert next(read_alignments(tmp_path / "x.a3m")).id == "fam"
     with pytest.raises(SettingError, match=r"cannot be written as \.hmm"):
         write_alignment(tmp_path / "x.hmm", msa)
+
+
+@pytest.fixture
+def masked(tmp_path):
+    """The first row has a gap in a match column, and an insertion is not flush left."""
+    text = "# STOCKHOLM 1.0\na -K..VL\nb MK.wVL\n#=GC RF xx..xx\n#=GC MM .m..m.\n\n"
+    (path := tmp_path / "masked.sto").write_text(text + "a AW\nb A-\n#=GC RF xx\n#=GC MM m.\n//\n")
+    return path
+
+
+def test_the_original_columns_follow_a_subset_and_never_outlive_their_rows(masked):
+    (msa,) = read_alignments(masked)
+    assert [decode(row) for row in msa.original.codes] == ["-K--VLAW", "MK-WVLA-"]
+    assert msa.original.places.tolist() == [0, 1, 4, 5, 6, 7]
+    assert replace(msa, id="other").original is msa.original
+    assert replace(pickle.loads(pickle.dumps(msa)), id="other").original is not None
+    assert [decode(row) for row in msa.subset(np.array([1])).original.codes] == ["MK-WVLA-"]
+    assert replace(msa, matches=msa.matches[::-1]).original is None
+    assert replace(msa, insertions=msa.insertions[:0]).original is None
+    assert parse_a3m(">a\nMKV\n>b\nMKwV\n", "text", "text")[0].original is None
+
+
+def test_a_stockholm_mask_is_read_written_and_checked(masked, tmp_path):
+    (msa,) = read_alignments(masked)
+    write_alignment(copy := tmp_path / "copy.sto", msa)
+    assert msa.mask == next(read_alignments(copy)).mask == ".mm.m."
+    masked.write_text(masked.read_text().replace("MM m.\n", "MM m\n"))
+    with pytest.raises(InputError, match="the MM line has 7 columns"):
+        list(read_alignments(masked))

@@ -1,5 +1,7 @@
 import io
 import pickle
+import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pyhmmer
@@ -10,11 +12,22 @@ from pyhmmer.easel import Alphabet, DigitalSequenceBlock, MSAFile, TextMSA, Text
 from pyhmmer.plan7 import Background, Builder, HMMFile, Pipeline
 from support import EXAMPLES, GLOBINS, PROTEINS, PYHMMER_DATA, QUERY, family, fasta, mutated, program, random_protein
 
-from bio_ctxscore import ContextBuilder, InputError, SettingError, add_context_pseudocounts, load_provider
-from bio_ctxscore.alphabet import encode
+from bio_ctxscore import (
+    ContextBuilder,
+    InputError,
+    Profile,
+    ProfileHMM,
+    SettingError,
+    add_context_pseudocounts,
+    load_provider,
+    read_hmms,
+    search,
+)
+from bio_ctxscore.alphabet import BACKGROUND, encode
 from bio_ctxscore.formats.a3m import parse_a3m
+from bio_ctxscore.formats.alignments import read_alignments
 from bio_ctxscore.hmm.calibration import REAL_PROTEIN_BITS, calibrate, moves_of, null_bits
-from bio_ctxscore.hmm.hmmer import is_marked
+from bio_ctxscore.hmm.hmmer import emissions_of, is_marked
 from bio_ctxscore.kernels.plan7 import multihit_odds
 
 AMINO = Alphabet.amino()
@@ -289,3 +302,62 @@ def test_hmmalign_maps_an_alignment_that_came_from_elsewhere(seed_file, tmp_path
         assert (hmm.reference, hmm.checksum, hmm.nseq) == (stock.reference, stock.checksum, 8)
         assert provenance(hmm)[-1] == provenance(stock)[-1]
         assert "row7" in mapped_alignment(hmm, seed_file)
+
+
+def test_our_records_keep_their_accession(seed_file):
+    builder, (msa,) = ContextBuilder(AMINO), read_alignments(seed_file)
+    assert builder.build_msa(msa, NULL)[0].accession == "PF99999.1"
+    assert builder.build_msa(replace(Profile.from_alignment(msa), accession="PF2"), NULL)[0].accession == "PF2"
+    assert builder.build(replace(Profile.from_alignment(QUERY), accession="P3"), NULL)[0].accession == "P3"
+    assert builder.build_msa(replace(msa, accession=""), NULL)[0].accession is None
+
+
+def test_our_reader_gives_the_builder_the_files_mask_and_rows(seed_file):
+    sources = next(read_alignments(seed_file)), read_msa(seed_file)
+    ours, theirs = (ContextBuilder(AMINO).build_msa(source, NULL)[0] for source in sources)
+    assert provenance(ours) == provenance(theirs)
+    assert len({hmm.to_profile(NULL).to_optimized().model_mask for hmm in (ours, theirs)}) == 1
+    is_background = np.isclose(emissions(ours), NULL.residue_frequencies, atol=1e-6).all(axis=1)
+    assert np.flatnonzero(is_background).tolist() == [10, 11, 12, 13, 14]
+
+
+def test_a_model_is_of_the_rows_that_an_alignment_has_now(seed_file):
+    builder, (msa,) = ContextBuilder(AMINO), read_alignments(seed_file)
+    assert builder.build_msa(msa.subset(np.arange(3)), NULL)[0].nseq == 3
+    grown = next(search(msa, [QUERY], scorer="blosum62")).to_alignment()
+    assert builder.build_msa(grown, NULL)[0].nseq > builder.build_msa(msa.subset(np.arange(7)), NULL)[0].nseq
+    assert len(grown.matches) == 9 and grown.original is None
+
+
+def test_the_insertions_of_a_deep_a3m_are_never_all_laid_out():
+    letters, builder = QUERY.letters[:100], ContextBuilder(AMINO, provider="blosum62")
+    rows = [letters] * 5000 + [letters[:k] + "a" * 200 + letters[k:] for k in range(1, 100)]
+    (msa,) = parse_a3m("".join(f">row\n{row}\n" for row in rows), "text", "deep")
+    builder.build_msa(msa.subset(np.arange(3)), NULL)
+    tracemalloc.start()
+    try:
+        builder.build_msa(msa, NULL)
+        assert tracemalloc.get_traced_memory()[1] < 30e6  # All rows and columns are 100 MB.
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("options", [(), ("--depth", "2")])
+@pytest.mark.parametrize("has_reference", [True, False])
+def test_hmmalign_maps_the_file_that_the_command_made_a_model_of(ctxscore, seed_file, has_reference, options):
+    if not has_reference:
+        seed_file.write_text(seed_file.read_text().replace("#=GC RF", "#=GC other"))
+    ctxscore("profile", seed_file, "--format", "hmm", "-o", model := seed_file.with_suffix(".hmm"), *options)
+    assert "row7" in program("hmmalign", "--mapali", seed_file, model, EXAMPLES / "query.fa")
+    assert "ACC   PF99999.1" in model.read_text() and "MM    yes" in model.read_text()
+
+
+def test_a_stock_model_of_a_protein_that_ends_in_a_stop(tmp_path):
+    hmm = Builder(AMINO).build(digital("gene_1", QUERY.letters + "*"), NULL)[0]
+    with open(path := tmp_path / "gene.hmm", "wb") as file:
+        hmm.write(file)
+    assert_allclose(emissions_of(hmm).frequencies[-1], BACKGROUND, atol=1e-6)
+    for model in ProfileHMM.from_pyhmmer(hmm), *read_hmms(path):
+        assert model.letters == QUERY.letters + "X"
+        assert len(model) == model.to_pyhmmer().M == hmm.M
+        assert next(search(model, PROTEINS))[0].target in GLOBINS
