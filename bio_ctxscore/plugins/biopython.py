@@ -32,6 +32,7 @@ _GAP_NAMES = [
     for place in ("left", "internal", "right")
     for step in ("open", "extend")
 ]
+_PRESET_NAMES = "substitution_matrix", "open_gap_score", "extend_gap_score"
 _NO_USE = {
     "match_score": "choose scores with scorer=, which also takes a matrix",
     "mismatch_score": "choose scores with scorer=, which also takes a matrix",
@@ -122,9 +123,12 @@ class ContextAligner(PairwiseAligner):
     def __init__(self, scoring: str | None = None, *, scorer: Any = None, **settings: Any) -> None:
         if scoring not in (None, "blastp"):
             raise SettingError(f"scoring={scoring!r} is not a protein preset; to choose a model, use scorer=")
+        super().__init__()
         self.__dict__["_chosen_gaps"] = {}
         self._use(scorer)
-        super().__init__(scoring, **settings)
+        preset = {name: getattr(PairwiseAligner(scoring), name) for name in _PRESET_NAMES} if scoring else {}
+        for name, value in (preset | settings).items():
+            setattr(self, name, value)
 
     @property
     def scorer(self) -> Scorer:
