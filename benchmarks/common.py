@@ -12,6 +12,7 @@ import time
 from collections import Counter
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -153,6 +154,25 @@ def swissprot():
     return path
 
 
+def _unlike_held_out(proteins):
+    """Those under 50% identity to every validation and test domain."""
+    with TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        held_out = write_fasta(scratch / "held_out.fa", records("scop/validation40.fa") + records("scop/test40.fa"))
+        options = "-s", 2, "--min-seq-id", 0.5, "--alignment-mode", 3, "--threads", 1
+        close = scratch / "close.tsv"
+        run("mmseqs", "easy-search", write_fasta(scratch / "given.fa", proteins), held_out, close, scratch, *options)
+        banned = {query for query, _, _ in tabular_hits(close)}
+    return [record for record in proteins if record.id not in banned]
+
+
+def whole_proteins(count):
+    """FASTA of random Swiss-Prot proteins, none close to a validation or test domain."""
+    if not (path := WORK / f"whole_{count}.fa").exists():
+        write_fasta(path, _unlike_held_out(sample(records(swissprot()), count)))
+    return path
+
+
 def diverse_swissprot(residues):
     """FASTA of one protein from each of Swiss-Prot's largest clusters, none close to a validation or test domain."""
     path, scratch = WORK / "diverse.fa", WORK / "clustering"
@@ -167,12 +187,7 @@ def diverse_swissprot(residues):
                 start = rng.integers(max(len(record.letters) - 400, 0) + 1)  # Attention's cost grows with length.
                 pieces.append((-sizes[record.id], rng.random(), record._replace(letters=record.letters[start:][:400])))
         chosen = [record for *_, record in sorted(pieces)][:150_000]
-        held_out = write_fasta(scratch / "held_out.fa", records("scop/validation40.fa") + records("scop/test40.fa"))
-        options = "-s", 2, "--min-seq-id", 0.5, "--alignment-mode", 3, "--threads", 1
-        close = scratch / "close.tsv"
-        run("mmseqs", "easy-search", write_fasta(scratch / "chosen.fa", chosen), held_out, close, scratch, *options)
-        banned = {query for query, _, _ in tabular_hits(close)}
-        write_fasta(scratch / "kept.fa", (record for record in chosen if record.id not in banned)).rename(path)
+        write_fasta(scratch / "kept.fa", _unlike_held_out(chosen)).rename(path)
         shutil.rmtree(scratch)
     kept = records(path)
     count = np.searchsorted(np.cumsum([len(record.letters) for record in kept]), residues)
