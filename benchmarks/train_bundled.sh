@@ -1,47 +1,61 @@
 #!/usr/bin/env bash
-# Rebuilds the bundled models: all of them, or those named. Each step needs the ones above it.
+# Rebuilds the bundled models, or those named. Each step needs the ones above it.
+#
+# The bundled scorers start from the providers' networks of commit c4d890b, whose copy of this script
+# trained them, `crf` and `library`. With the step `networks` in place of `released`, today's trainers make those anew, which takes hours.
 set -euo pipefail
 cd "$(dirname "$0")"
 data="${CTXSCORE_SHARED:-../../shared}/data"
 providers=../bio_ctxscore/context/weights
 scorers=../bio_ctxscore/scoring/weights
-statistics=../bio_ctxscore/homology/weights
 profiles="$data/profiles/train.npz"
 stored=(--embeddings work/embeddings)
 train() { python -m bio_ctxscore train "$@"; }
 made() { python -c "from common import *; print($1)"; }
 
-# Arguments: the model's name on the hub, the columns of profiles, and the share of the SCOP domains.
+# Arguments: the model's name on the hub, the columns of profiles, the share of the SCOP domains, and our name.
 heads() {
     train heads "facebook/esm2_$1_UR50D" "$(made "scop_share('train40', $3)")" "$(made "structure_share($3)")" \
-        --shapes "$data/scop/train_3di.tsv.gz" --profiles "$profiles" --columns "$2" "${stored[@]}" -o "work/$1.npz"
+        --shapes "$data/scop/train_3di.tsv.gz" --profiles "$profiles" --columns "$2" "${stored[@]}" -o "work/$4.npz"
 }
-vectors() {
-    train scorer "work/$1.npz" "$(made "pairs_share($3)")" --proteins "$(made "scop_share('train40', $3)")" \
-        --held-out "$(made "scop_share('validation40', $3)")" --decoys "$(made "profile_proteins($2)")" \
-        "${stored[@]}" -o "$providers/$4.npz"
-}
-teacher() { heads t6_8M 500000 1; }
-labels() { train labels work/t6_8M.npz "$(made 'diverse_swissprot(20_000_000)')" --rough -o work/labels; }
+teacher() { heads t6_8M 500000 1 esm2-8m; }
+labels() { train labels work/esm2-8m.npz "$(made 'diverse_swissprot(20_000_000)')" --quantised -o work/labels; }
 library() { train library "$profiles" work/labels -o $providers/library.npz; }
 crf() { train crf "$profiles" work/labels --start library --epochs 16 --mutation 0.2 -o $providers/crf.npz; }
 network() {
     train network "$data"/structure/train_{ss3,dssp}.tsv.gz "$data/scop/structure.tsv.gz" \
         "$data/homstrad/domains.tsv.gz" --profiles "$profiles" --labels work/labels \
-        --exclude "$(made 'threading_queries()')" --epochs 2 -o work/network.npz
+        --exclude "$(made 'threading_queries()')" --epochs 2 -o work/context.npz
 }
+networks() {
+    teacher; labels; library; crf; network
+    heads t12_35M 350000 1 esm2
+    heads t30_150M 100000 0.4 esm2-150m
+}
+released() {
+    mkdir -p work
+    for name in context esm2-8m esm2 esm2-150m; do git show "c4d890b:${providers#../}/$name.npz" > "work/$name.npz"; done
+}
+
+# Arguments: the scorer's name, the files of domains, and further options.
+scorer() {
+    train scorer "work/$1.npz" "$data/scop/train_pairs.tsv" --held-out "$data/scop/validation40.fa" \
+        --decoys "$(made 'whole_proteins(20000)')" "${stored[@]}" -o "$providers/$1.npz" --proteins "${@:2}"
+}
+validation_alignments() { made "unpacked('scop/validation20_msas')"; }
 context() {
-    train scorer work/network.npz "$data/scop/train_pairs.tsv" --proteins "$data"/scop/train{40,_extra}.fa \
-        --held-out "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(3000)')" --epochs 30 \
-        -o $providers/context.npz
+    scorer context "$data"/scop/train{40,_extra}.fa --epochs 26 \
+        --alignments "$(made 'train_alignments()')" "$(validation_alignments)"
 }
-esm2_8m() { vectors t6_8M 350000 1 esm2-8m; }
-esm2() { heads t12_35M 350000 1 && vectors t12_35M 350000 1 esm2; }
-esm2_150m() { heads t30_150M 100000 0.4 && vectors t30_150M 100000 0.4 esm2-150m; }
-sequence_statistics() {
-    train statistics "$data/scop/train40.fa" /usr/share/doc/mmseqs2/example-data/DB.fasta.gz \
-        "$(made "homstrad('other')")" -o $statistics/sequences.npz
+esm2_8m() { scorer esm2-8m "$data"/scop/train{40,_extra}.fa --epochs 6 --components 96 --learning-rate 8e-4; }
+esm2() { scorer esm2 "$data"/scop/train{40,_extra}.fa --epochs 6; }
+esm2_150m() { scorer esm2-150m "$data/scop/train40.fa" --epochs 4; }
+calibrations() {
+    train calibration "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(20000)')" \
+        --alignments "$(validation_alignments)" -o $scorers/calibrations.npz
 }
+decoys() { made "decoys('$scorers/decoys.fa')"; }
+
 proteins=(--proteins "$data"/scop/{train40.fa,validation40.fa,structure.tsv.gz} "$data/homstrad/domains.tsv.gz")
 validation=(--validation "$data/scop/validation_pairs.tsv")
 structure() { train structure "$data"/{scop,homstrad}/train_pairs.tsv "${proteins[@]}" -o $providers/structure.npz; }
@@ -53,10 +67,6 @@ threading_esm2() {
     train threading "$data/scop/train_pairs.tsv" "${proteins[@]}" "${validation[@]}" --features esm2 "${stored[@]}" \
         -o $scorers/threading-esm2.npz
 }
-hmm_statistics() {
-    train hmm-statistics "$(made "homstrad('other')")" \
-        "$(made "write_fasta(WORK / 'train_families.fa', families_in('train') + families_in('validation'))")" -o $statistics/models.npz
-}
 
-all="teacher labels library crf sequence_statistics network context esm2_8m esm2 esm2_150m structure threading"
-for step in ${@:-$all threading_esm2 hmm_statistics}; do "$step"; done
+all="released context esm2_8m esm2 esm2_150m calibrations decoys structure threading threading_esm2"
+for step in ${@:-$all}; do "$step"; done

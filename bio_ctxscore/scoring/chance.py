@@ -26,7 +26,7 @@ def calibrate(
     channel: Channel, queries: Sequence[Any], targets: Sequence[Any], unrelated: NDArray[np.bool_], tail: float,
     may_drift: bool = False,
 ) -> Calibration:  # fmt: skip
-    """Fit the best share `tail` of the corrected scores of the `unrelated` (queries, targets) pairs."""
+    """Fit the corrected scores of the best share `tail` of the `unrelated` (queries, targets) pairs."""
     encoded, sides = [query_of(channel, side) for side in channel.queries(queries)], Sides.of(channel.targets(targets))
     own, theirs = (np.array([summary_of(record) for record in records]) for records in (queries, targets))
     rows, columns = np.nonzero(unrelated)
@@ -36,9 +36,11 @@ def calibrate(
     drift = _DRIFT_MARGIN * max(float(np.polyfit(shorter, scores, 1)[0]), 0) if may_drift else 0.0
     scores -= drift * shorter
     thresholds = tail_thresholds(own[rows], theirs[columns], scores, tail)
-    for k in np.flatnonzero(scores > thresholds).tolist():  # No correction lifts the others over their thresholds.
-        query, target = encoded[rows[k]], sides.side(columns[k])
-        scores[k] -= query.null_correction(target, query.align(target))
+    tail_pairs = np.flatnonzero(scores > thresholds)
+    pairs = ((encoded[rows[k]], sides.side(columns[k])) for k in tail_pairs.tolist())
+    corrections = np.array([query.null_correction(target, query.align(target)) for query, target in pairs])
+    scores[tail_pairs] -= corrections - (least := np.quantile(corrections, 0.05))
+    scores, thresholds = scores - least, thresholds - least  # Hardly any pair outside the tail has less.
     return fit_calibration(own[rows], theirs[columns], scores, thresholds)._replace(drift=drift)
 
 
@@ -56,10 +58,7 @@ def decoys(kind: Kind) -> list[Any]:
 def _simulated(channel: Channel, comparison: Comparison) -> Calibration:
     queries, targets = decoys(comparison.query), decoys(comparison.target)
     fitted = calibrate(channel, queries, targets, ~np.eye(len(queries), dtype=bool), _DECOY_TAIL, may_drift=True)
-    # Divide the log counts by the widening.
-    coefficients = fitted.coefficients / [_DECOY_WIDENING, 1]
-    coefficients[0, 1] -= np.log(_DECOY_WIDENING)
-    return fitted._replace(coefficients=coefficients)
+    return fitted._replace(coefficients=fitted.coefficients / _DECOY_WIDENING, slope=fitted.slope / _DECOY_WIDENING)
 
 
 def calibrated(channels: Sequence[Channel], comparison: Comparison) -> list[Channel]:

@@ -30,9 +30,11 @@ class Match(NamedTuple):
 
 def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) -> tuple[Floats, Floats]:
     """Return (a, b), such that a + b * the channel's Forward sum is ln(prior / count)."""
-    assert query.channel.calibration is not None
-    intercept, slope = query.channel.calibration.gumbel_parameters(query_summary, target_summaries)
-    return math.log(query.channel.prior) - intercept + slope * query.length_terms(target_summaries[..., 0]), slope
+    calibration = query.channel.calibration
+    assert calibration is not None
+    intercepts = calibration.intercepts(query_summary, target_summaries)
+    offsets = calibration.slope * query.length_terms(target_summaries[..., 0]) - intercepts
+    return math.log(query.channel.prior) + offsets, np.full_like(offsets, calibration.slope)
 
 
 class Pair:

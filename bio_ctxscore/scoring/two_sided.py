@@ -20,7 +20,7 @@ from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
 _BATCH_RESIDUES = 1500  # A batch's features then stay in the processor's cache.
 # What model files of format version 1 leave unsaid. `priors` are those of the identical, close and remote channels.
-_VERSION_1 = {"gap_scores": (-10.0, -1.0), "precision": 0.35, "priors": (0.02, 0.28, 0.7)}
+_VERSION_1 = {"gap_scores": (-10.0, -1.0), "precision": 0.35, "priors": (0.02, 0.04, 0.94)}
 _HEADS: WeakKeyDictionary[NeuralProvider, dict[str, PairHead]] = WeakKeyDictionary()
 
 

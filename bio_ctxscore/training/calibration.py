@@ -24,7 +24,7 @@ from bio_ctxscore.training.flanks import Flanks
 from bio_ctxscore.training.proteins import fold_of
 
 _PIECES = 800
-_TAIL, _FEWEST_IN_TAIL = 0.004, 300
+_TAIL, _FEWEST_IN_TAIL = 0.01, 600
 _FRAGMENTS, _CHIMERAS, _FLANKED, _PROFILES = 0.12, 0.06, 0.12, 0.35  # Shares of the pieces, beside bare domains.
 
 
@@ -58,10 +58,10 @@ def pieces_of(
         )
         record, letters = parts[0], parts[0].letters
         if form == 0:
-            length = int(np.exp(rng.uniform(np.log(3), np.log(60))))
+            length = int(np.exp(rng.uniform(np.log(12), np.log(60))))
             record = _joined(parts, slice(start := rng.integers(max(len(letters) - length, 0) + 1), start + length))
         elif form == 1:
-            record = _joined(parts := parts + [domains[n] for n in rng.integers(len(domains), size=rng.integers(1, 8))])
+            record = _joined(parts := parts + [domains[n] for n in rng.integers(len(domains), size=rng.integers(1, 10))])
         elif form == 2 and flanks:
             record = SequenceRecord("piece", "", flanks.around(letters, rng).letters)
         elif form == 3 and profiles and letters in profiles:
