@@ -1,6 +1,8 @@
 """Pictures of profiles, alignments and hits. Each returns its matplotlib axes. Needs the extra [plot]."""
 
+from collections.abc import Iterable
 from functools import cache
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND
 from bio_ctxscore.context.providers import add_pseudocounts, counted, default_provider, load_provider
 from bio_ctxscore.context.structure_prediction import predict_structure
 from bio_ctxscore.errors import SettingError
+from bio_ctxscore.homology.architecture import domains_by_protein
 from bio_ctxscore.homology.hits import Hits
 from bio_ctxscore.plugins.biopython import ContextAligner
 from bio_ctxscore.scoring.pairwise import aligned_pairs
@@ -29,6 +32,8 @@ except ImportError as error:
 _GROUPS = {"AVLIMC": "#333333", "FWY": "#CC79A7", "STNQ": "#009E73", "KRH": "#0072B2", "DE": "#D55E00", "GP": "#E69F00"}
 _COLOURS = [next(colour for group, colour in _GROUPS.items() if acid in group) for acid in AMINO_ACIDS]
 _STATE_COLOURS = {"helix": "#D55E00", "strand": "#0072B2", "coil": "#DDDDDD"}
+_FAMILY_COLOURS = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"
+_HATCHES = "", "///", "...", "xxx", "|||"  # For when the colours run out.
 _LONGEST_LOGO = 500
 _SMALLEST_BITS = 0.01
 _SUREST = 30  # Powers of ten at the end of the E-value scale.
@@ -116,6 +121,35 @@ def hits_along_query(hits: Hits, *, most: int = 30, ax: Any = None) -> Any:
         xlim=(0.5, len(hits.query.letters) + 0.5), ylim=(max(len(shown), 1) - 0.4, -0.6), xlabel=_plain(hits.query.id)
     )
     ax.figure.colorbar(scale, ax=ax, label="$-\\log_{10} E$", extend="both")
+    return ax
+
+
+def architectures(results: Hits | Iterable[Hits], *, most: int = 30, ax: Any = None) -> Any:
+    """Draw each protein that has domains as a line, with a box a domain and a colour a family.
+
+    `results` come from one search, either way round, usually with `architecture=True`. Of more than `most` proteins,
+    those with the best domains are drawn.
+    """
+    proteins = domains_by_protein([results] if isinstance(results, Hits) else results)
+    shown = sorted(proteins, key=lambda domains: domains[0].rank)[:most]
+    families = dict.fromkeys(domain.model.id for domains in shown for domain in domains)
+    looks = cycle(product(_HATCHES, _FAMILY_COLOURS))
+    styles = {
+        name: {"facecolor": colour, "hatch": hatch, "edgecolor": "black", "linewidth": 0.5}
+        for name, (hatch, colour) in zip(families, looks, strict=False)
+    }
+    ax = _axes(ax, 9, 1 + max(0.3 * len(shown), 0.2 * len(styles), 0.5))
+    for row, domains in enumerate(shown):
+        ax.plot([0.5, len(domains[0].protein.letters) + 0.5], [row, row], color="#777777", zorder=0)
+        for domain in reversed(domains):  # The best lies on top.
+            start, stop = domain.protein_span
+            ax.barh(row, stop - start, 0.6, start + 0.5, **styles[domain.model.id])
+    ax.set_yticks(range(len(shown)), [_plain(domains[0].protein.id[:40]) for domains in shown], fontsize=8)
+    ax.set(xlim=(0.5, None), ylim=(max(len(shown), 1) - 0.4, -0.6), xlabel="residue")
+    ax.spines[["top", "right"]].set_visible(False)
+    if styles:
+        keys, names = [Patch(**style) for style in styles.values()], [_plain(name[:40]) for name in styles]
+        ax.legend(keys, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     return ax
 
 

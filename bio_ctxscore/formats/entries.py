@@ -14,6 +14,11 @@ def warn_skipped(cause: object) -> None:
     warnings.warn(f"skipped {cause}", InputWarning, stacklevel=3)
 
 
+def warn_of_count(place: object, skipped: int, total: int, unit: str) -> None:
+    if skipped:
+        warnings.warn(f"{place}: skipped {skipped:,} of {total:,} {unit}", SkipCountWarning, stacklevel=3)
+
+
 def read_each(
     entries: Iterable[Source], read: Callable[[Source], Iterable[Result]], place: object, unit: str
 ) -> Iterator[Result]:
@@ -40,8 +45,7 @@ def read_each(
     if held:
         share = f" ({skipped:,} of the {good + skipped:,} {unit} cannot be used)" if good + skipped > 1 else ""
         raise InputError(f"{first or held[0]}{share}")
-    if skipped:
-        warnings.warn(f"{place}: skipped {skipped:,} of {good + skipped:,} {unit}", SkipCountWarning, stacklevel=2)
+    warn_of_count(place, skipped, good + skipped, unit)
 
 
 def closed_entries(lines: Iterable[str], place: object) -> Iterator[tuple[int, list[str]]]:

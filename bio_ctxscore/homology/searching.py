@@ -5,18 +5,24 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any
 
 from bio_ctxscore.context.torch_threads import torch_threads
 from bio_ctxscore.errors import InputError, SettingError
+from bio_ctxscore.formats.entries import warn_of_count
+from bio_ctxscore.formats.ffindex import database_prefix
 from bio_ctxscore.formats.files import paths_among
 from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.homology.architecture import without_overlaps
+from bio_ctxscore.homology.domains import ModelRecord
 from bio_ctxscore.homology.filters import PassRates
-from bio_ctxscore.homology.hits import Coverage, Hit, Hits, rows_of
+from bio_ctxscore.homology.hits import Hits
+from bio_ctxscore.homology.inclusion import rows_of
 from bio_ctxscore.homology.pipeline import EncodedQuery, Limits, encode_queries, find_hits
+from bio_ctxscore.homology.selection import Coverage, Selected, Selection
 from bio_ctxscore.homology.shards import Shard, Store
 from bio_ctxscore.homology.sources import records_of
 from bio_ctxscore.homology.targets import MOST_UNFILTERED, Targets
@@ -52,33 +58,48 @@ class _Engine:
             self._channels[comparison] = calibrated_channels(self.scorer, comparison)
         return self._channels[comparison]
 
-    def search(self, queries: Sequence[EncodedQuery], shard: Shard, limits: Limits) -> list[list[Hit]]:
-        return [find_hits(self.channels(query.comparison), query, shard, limits) for query in queries]
+    def search(
+        self, queries: Sequence[EncodedQuery], shard: Shard, limits: Limits, selection: Selection
+    ) -> tuple[list[Selected], list[int]]:
+        """Return each query's hits, and the shard's targets that have turned out to be unreadable."""
+        found = [selection.of_shard(find_hits(self.channels(q.comparison), q, shard, limits)) for q in queries]
+        read = self.store.summaries
+        places = range(shard.first, shard.first + len(shard.lengths)) if read else ()
+        return found, [k for k in places if k in read and read[k] is None]
 
 
-def _search_remotely(parcel: Parcel, source: Any, first: int, queries: Sequence[EncodedQuery], limits: Limits) -> Any:
+def _search_remotely(
+    parcel: Parcel, source: Any, first: int, queries: Sequence[EncodedQuery], limits: Limits, selection: Selection
+) -> Any:
     engine = parcel.open()
     with opened_shard(source) as arrays:
-        return engine.search(queries, Shard(arrays, first, engine.store), limits._replace(threads=1))
+        return engine.search(queries, Shard(arrays, first, engine.store), limits._replace(threads=1), selection)
+
+
+def _record_of(query: Any) -> SequenceRecord:
+    if kind_of(query, "target") == "model":  # In that role, so is an alignment of one row.
+        return ModelRecord.of(query)
+    return SequenceRecord(query.id, query.description, query.letters)
 
 
 @dataclass
 class _Search:
     targets: Targets
     size: float
-    evalue: float
-    inclusion_evalue: float
+    evalue: float  # The higher of those for reporting and for inclusion.
     iterations: int
-    max_hits: int | None
-    coverage: Coverage
+    selection: Selection
+    keeps_alignment: bool
     threads: int
     prefilter: bool
     executor: Executor | None
     inputs: tuple[str, ...]
+    place: str | None  # Of an HH-suite database whose entries are read only as they pass the filters.
+    _unreadable: set[int] = field(default_factory=set)
 
     @cached_property
     def _limits(self) -> Limits:
-        evalue, layout = max(self.evalue, self.inclusion_evalue), self.targets.store.layout
+        evalue, layout = self.evalue, self.targets.store.layout
         pvalue = evalue / self.size
         log_count = math.log(max(-math.log1p(-pvalue), 5e-324)) + 1e-9 if pvalue < 1 else math.inf
         least = {"model": _LEAST_MODELS, "structure": _LEAST_MODELS, "sketch": _LEAST_ENTRIES / self.targets.count}
@@ -110,44 +131,46 @@ class _Search:
             encoded.update(zip(own, encode_all(encode, [queries[k] for k in own], self.threads), strict=True))
         return encoded
 
-    def _iteration(self, pool: Executor, queries: list[Any]) -> list[list[Hit]]:
-        targets, limits, encoded, tasks = self.targets, self._limits, self._encoded(queries), self._tasks(queries)
-        work = [(shard, [encoded[k] for k in group]) for shard, group in tasks]
+    def _iteration(self, pool: Executor, queries: list[Any], records: list[SequenceRecord]) -> list[Selected]:
+        targets, encoded, tasks = self.targets, self._encoded(queries), self._tasks(queries)
+        work = [(shard, [encoded[k]._replace(record=records[k]) for k in group]) for shard, group in tasks]
+        settings = self._limits, self.selection
         if self.executor is None:
-            results = pool.map(lambda task: self._engine.search(task[1], targets.shard(task[0]), limits), work)
+            results = pool.map(lambda task: self._engine.search(task[1], targets.shard(task[0]), *settings), work)
         else:
-            sent = ((targets.portable_shard(shard), targets.firsts[shard], group, limits) for shard, group in work)
+            sent = ((targets.portable_shard(shard), targets.firsts[shard], group, *settings) for shard, group in work)
             results = map_remotely(self.executor, _search_remotely, self._parcel, sent)
-        found: list[list[Hit]] = [[] for _ in queries]
-        for (_, group), result in zip(tasks, results, strict=True):
-            for k, hits in zip(group, result, strict=True):
-                found[k] += hits
+        found = [Selected() for _ in queries]
+        for (_, group), (result, unreadable) in zip(tasks, results, strict=True):
+            self._unreadable.update(unreadable)
+            for k, more in zip(group, result, strict=True):
+                self.selection.add(found[k], more)
+        if 2 * len(self._unreadable) > targets.count:
+            count = f"{len(self._unreadable):,} of the {targets.count:,} entries"
+            raise InputError(f"{self.place}: {count} cannot be used; fetch the database again")
         return found
 
-    def _within(self, hits: list[Hit], evalue: float) -> tuple[Hit, ...]:
-        kept = (hit.only(lambda domain: domain.evalue <= evalue and self.coverage.admits(domain)) for hit in hits)
-        return tuple(sorted(filter(None, kept), key=lambda hit: (*hit.rank, hit.target_index)))
-
     def _batch(self, pool: Executor, queries: list[Any]) -> list[Hits]:
-        results: dict[int, Hits] = {}
-        active = dict(enumerate(queries))
+        results, earlier = dict[int, Hits](), defaultdict[int, Selected](Selected)
+        active, records = dict(enumerate(queries)), list(map(_record_of, queries))
+        includes = self.selection.inclusion_evalue is not None
         for number in range(1, self.iterations + 1):
-            for k, hits in zip(active, self._iteration(pool, list(active.values())), strict=True):
-                query, included = queries[k], self._within(hits, self.inclusion_evalue)
-                known = {hit.target_index for hit in results[k].included} if k in results else set()
+            found = self._iteration(pool, list(active.values()), [records[k] for k in active])
+            for k, selected in zip(active, found, strict=True):
                 results[k] = Hits(
-                    SequenceRecord(query.id, query.description, query.letters),
+                    records[k],
                     self.size,
-                    self._within(hits, self.evalue)[: self.max_hits],
-                    included,
-                    rows_of(query),
+                    tuple(self.selection.best(selected.reported)),
+                    selected.included,
+                    rows_of(queries[k]),
                     number,
-                    converged=known.issuperset(hit.target_index for hit in included),
+                    converged=includes and selected.includes_only(earlier[k]),
                     inputs=self.inputs,
                 )
+                earlier[k] = Selected(target_indices=selected.target_indices)
             if number < self.iterations:
                 active = {k: results[k].to_alignment() for k in active if not results[k].converged}
-        return list(results.values())
+        return [hits if self.keeps_alignment else replace(hits, included_by_shard=None) for hits in results.values()]
 
     def run(self, queries: Iterator[Any], torch_limit: int | None) -> Iterator[Hits]:
         limit = _BATCH_SECONDS * _CELLS_A_SECOND * self.threads / self.targets.residues
@@ -157,6 +180,7 @@ class _Search:
                 with ONE_BLAS_THREAD, torch_threads(torch_limit):
                     results = self._batch(pool, batch)
                 yield from results
+        warn_of_count(self.place, len(self._unreadable), self.targets.count, "entries")
 
 
 def _as_query(record: Any, scorer: Any) -> Any:
@@ -176,6 +200,8 @@ def search(
     iterations: int = 1,
     inclusion_evalue: float = 0.01,
     max_hits: int | None = None,
+    architecture: bool = False,
+    keep_alignment: bool = True,
     min_identity: float = 0.0,
     min_query_coverage: float = 0.0,
     min_target_coverage: float = 0.0,
@@ -192,6 +218,10 @@ def search(
     A `str` is a path, so put sequences in a list. An E-value is the pair's P-value times `database_size`,
     by default the number of targets. With `iterations`, hits up to `inclusion_evalue` join the query's
     alignment for the next round, until a round includes nothing new. `threads` defaults to every core.
+    `max_hits` limits the hits that are reported and held. The other included ones are still held, compressed, for
+    `to_alignment`, unless `keep_alignment` is false.
+    `architecture` reports only the best of the domains that overlap on a protein, before `max_hits` applies.
+    The protein is the query, except where models search sequences or structures.
     A domain under the least identity or coverage, from 0 to 1, is neither reported nor included.
     `prefilter` passes over targets that look unrelated, by default among over 600 sequences or 5,000 models.
     An `executor` searches the shards in other processes, with the same results.
@@ -213,7 +243,18 @@ def search(
         database = Targets.of(targets, target_type, scorer, prefilter, count)
     prefilter = database.count > MOST_UNFILTERED[database.kind] if prefilter is None else prefilter
     records = (_as_query(record, scorer) for record in chain(opening, records))
-    settings = database_size or database.count, evalue, inclusion_evalue, iterations, max_hits, coverage, count
-    return _Search(database, *settings, prefilter, executor, paths_among([queries, targets, scorer])).run(
-        records, threads
-    )
+    inclusion = inclusion_evalue if keep_alignment or iterations > 1 else None
+    results = _Search(
+        targets=database,
+        size=database_size or database.count,
+        evalue=max(evalue, inclusion_evalue),
+        iterations=iterations,
+        selection=Selection(evalue, inclusion, None if architecture else max_hits, coverage),
+        keeps_alignment=keep_alignment,
+        threads=count,
+        prefilter=prefilter,
+        executor=executor,
+        inputs=paths_among([queries, targets, scorer]),
+        place=database_prefix(targets) if database.store.layout == "sketch" else None,
+    ).run(records, threads)
+    return without_overlaps(results, database.kind == "model", max_hits) if architecture else results

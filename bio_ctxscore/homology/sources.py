@@ -23,6 +23,7 @@ from bio_ctxscore.formats.files import PRESSED_ENDING, PathLike, files_in, stem_
 from bio_ctxscore.formats.hmmer import HMM_SUFFIXES, pressed_models
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.model import ProfileHMM, is_pyhmmer_hmm, read_hhsuite_entry, read_hmms
+from bio_ctxscore.homology.domains import ModelRecord
 from bio_ctxscore.inputs import as_alignment, as_chains, is_instance
 from bio_ctxscore.profiles import Profile
 from bio_ctxscore.structure.template import Template, is_biopython_structure, read_templates, templates_of_biopython
@@ -42,6 +43,7 @@ _KIND_OF_SUFFIX = (
 _NEVER_INPUT = {".json", ".md", ".log", ".png", ".pdf", ".html", ".csv", ".tsv", ".pkl", ".npz", ".npy", ".ffdata"}
 _KIND_OF_CLASS = {
     SequenceRecord: "sequence",
+    ModelRecord: "sequence",
     MSA: "alignment",
     Profile: "alignment",
     Prediction: "alignment",

@@ -1,11 +1,14 @@
 """HH-suite's .hhr report."""
 
+import re
 import time
 from typing import Any
 
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.display import gapped
-from bio_ctxscore.homology.hits import Domain, Hits, ModelDetails
+from bio_ctxscore.formats.html import digits
+from bio_ctxscore.homology.domains import Domain, ModelDetails, accession_of
+from bio_ctxscore.homology.hits import Hits
 
 _WIDTH = 80
 _HEADING = " No Hit                             Prob E-value P-value  Score    SS Cols Query HMM  Template HMM"
@@ -18,8 +21,23 @@ def details_of(hit: Domain) -> ModelDetails:
 
 
 def _title(record: Any) -> str:
-    # Biopython's parser needs a description.
-    return f"{record.id} {record.description or '-'}"
+    return " ".join(f"{record.id} {record.description or accession_of(record)}".split())
+
+
+def _row_name(record: Any) -> str:
+    """Parsers pass over rows that are named like annotation, but accept any beginning of a name."""
+    return re.sub(r"^(Consensu(?=s)|ss(?=_(?:dssp|pred|conf))).*", r"\1", record.id)
+
+
+def _confidence(hit: Domain, rows: list[str]) -> str:
+    """A digit for each pair's posterior probability, in tenths, and a space for each gap."""
+    if (posteriors := details_of(hit).posteriors) is None:
+        raise SettingError(
+            f"'{hit.query.id}' and '{hit.target.id}' are too long for the posteriors that hhr needs; "
+            "split the query, or use another format"
+        )
+    tenths = iter(digits(posteriors, 1))
+    return "".join(" " if "-" in pair else next(tenths) for pair in zip(*rows, strict=True))
 
 
 def _summary(number: int, hit: Domain) -> str:
@@ -33,26 +51,28 @@ def _summary(number: int, hit: Domain) -> str:
 
 def _block(number: int, hit: Domain) -> list[str]:
     own, pairs, sides = details_of(hit), hit.identities + hit.mismatches, (hit.target, hit.query)
+    rows = [gapped(side.letters.replace("*", "X"), hit.coordinates.T, k) for k, side in enumerate(sides)]
+    confidence = _confidence(hit, rows)
     lines = [
         f"No {number}",
         f">{_title(hit.target)}",
         f"Probab={100 * own.probability:.2f}  E-value={hit.evalue:.2g}  Score={own.score - own.structure_score:.2f}  "
         f"Aligned_cols={pairs}  Identities={hit.identities / pairs:.0%}  Similarity={own.score / pairs:.3f}  "
-        f"Sum_probs={own.expected_pairs or 0:.1f}  Template_Neff={own.target_neff:.3f}",
+        f"Sum_probs={own.expected_pairs:.1f}  Template_Neff={own.target_neff:.3f}",
         "",
     ]
-    rows = [gapped(side.letters, hit.coordinates.T, k) for k, side in enumerate(sides)]
     used = hit.coordinates[:, 0].tolist()
     for start in range(0, len(rows[0]), _WIDTH):
         pieces, shown = [row[start : start + _WIDTH] for row in rows], []
         for k, piece in enumerate(pieces):
             first, used[k] = used[k] + 1, used[k] + len(piece) - piece.count("-")
-            names = sides[k].id, "Consensus"
+            names = _row_name(sides[k]), "Consensus"
             shown.append(
                 [f"{'TQ'[k]} {name:<14.14} {first:4d} {piece} {used[k]:4d} ({len(sides[k].letters)})" for name in names]
             )
         marks = "".join("|" if a == b else " " if "-" in (a, b) else "." for a, b in zip(*pieces, strict=True))
-        lines += [*shown[1], f"{'':21} {marks}", *shown[0][::-1], "", ""]
+        lines += [*shown[1], f"{'':21} {marks}", *shown[0][::-1]]
+        lines += [f"{'Confidence':21} {confidence[start : start + _WIDTH]}", "", ""]
     return lines
 
 

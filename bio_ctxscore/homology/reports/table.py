@@ -5,7 +5,8 @@ from typing import Any
 
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.display import gapped
-from bio_ctxscore.homology.hits import Domain, Hit, Hits
+from bio_ctxscore.homology.domains import Domain, Hit
+from bio_ctxscore.homology.hits import Hits
 from bio_ctxscore.homology.reports.hhr import details_of
 
 STANDARD = "qaccver saccver pident length mismatch gapopen qstart qend sstart send evalue bitscore"
@@ -20,7 +21,9 @@ def _covered_percentage(hit: Hit) -> int:
 
 
 _COLUMNS: dict[str, Callable[[Hit, Domain], Any]] = {
-    **dict.fromkeys(["qseqid", "qacc", "qaccver"], lambda _, domain: domain.query.id),
+    **dict.fromkeys(["qseqid", "qaccver"], lambda _, domain: domain.query.id),
+    "qacc": lambda hit, _: hit.query_accession or hit.query.id,
+    "qtitle": lambda _, domain: _title(domain.query),
     **dict.fromkeys(["sseqid", "saccver"], lambda _, domain: domain.target.id),
     "sacc": lambda hit, _: hit.accession or hit.target.id,
     **dict.fromkeys(["stitle", "salltitles"], lambda _, domain: _title(domain.target)),
