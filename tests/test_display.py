@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
-from support import GLOBINS, PROTEINS, QUERY, STRUCTURES
+from support import GLOBINS, PROTEINS, QUERY, STRUCTURES, random_protein
 
 from bio_ctxscore import ContextAligner, Profile, ProfileHMM, SettingError, Template, load_provider, plot, search
 from bio_ctxscore.alphabet import BACKGROUND
@@ -43,8 +43,28 @@ def test_a_pair_map_shows_the_values_and_the_path(target):
 def test_hits_are_drawn_at_their_spans():
     (hits,) = search(HOSTILE, [HOSTILE, *PROTEINS])
     bars = plot.hits_along_query(hits).patches
-    assert [(bar.get_x() - 0.5, bar.get_x() - 0.5 + bar.get_width()) for bar in bars] == [h.query_span for h in hits]
+    assert [(bar.get_x() - 0.5, bar.get_x() - 0.5 + bar.get_width()) for bar in bars] == [
+        domain.query_span for hit in hits for domain in reversed(hit.domains)
+    ]
+    assert len(plot.hits_along_query(next(search([QUERY.letters * 3], [QUERY]))).patches) == 3
     assert not plot.hits_along_query(next(search(["XXX"], PROTEINS[:1]))).patches
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["proteins first", "models first"])
+def test_an_architecture_has_a_line_a_protein_and_a_colour_a_family(rng, step):
+    other = QUERY._replace(id="_other", letters=random_protein(rng, 90))
+    protein = HOSTILE._replace(letters=QUERY.letters + other.letters + QUERY.letters)
+    sides = [protein, other], [ProfileHMM.from_sequence(each) for each in (HOSTILE, other)]
+    results = list(search(*sides[::step], evalue=1e-4, architecture=True))
+    ax = plot.architectures(results)
+    assert sorted(line.get_xdata()[1] - 0.5 for line in ax.lines) == [90, len(protein.letters)]
+    spans = [domain.protein_span for hits in results for _, domain in hits.rows()]
+    assert sorted((bar.get_x() - 0.5, bar.get_x() - 0.5 + bar.get_width()) for bar in ax.patches) == sorted(spans)
+    first, second, third = (bar.get_facecolor() for bar in sorted(ax.patches[:3], key=lambda bar: bar.get_x()))
+    assert first == third != second
+    assert len(ax.get_legend().get_texts()) == 2
+    assert len(plot.architectures(results, most=1).lines) == 1
+    assert not plot.architectures([]).patches
 
 
 def test_threading_tracks_put_the_template_under_the_query():
@@ -68,6 +88,6 @@ def test_hits_convert_to_a_data_frame():
     hits, nothing = search([QUERY, "XXX"], PROTEINS)
     frame = hits.to_dataframe()
     assert list(zip(frame.target, frame.evalue, frame.query_start, frame.query_stop, strict=True)) == [
-        (hit.target.id, hit.evalue, *hit.query_span) for hit in hits
+        (domain.target.id, domain.evalue, *domain.query_span) for _, domain in hits.rows()
     ]
     assert nothing.to_dataframe().dtypes.equals(frame.dtypes)

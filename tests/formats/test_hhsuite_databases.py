@@ -59,6 +59,43 @@ def test_a_bad_entry_costs_only_itself(tmp_path, families, prefilter):
         (hits,) = search([master(families["a"])], tmp_path / "db", prefilter=prefilter, evalue=1e-3)
     assert [hit.target.id for hit in hits] == ["fama"]
     assert "entry 'odd', row 'short'" in str(caught[0].message)
+    assert [str(each.message) for each in caught[1:]] == [f"{tmp_path / 'db'}: skipped 1 of 4 entries"]
+
+
+@pytest.mark.filterwarnings("ignore::bio_ctxscore.InputWarning")
+@pytest.mark.parametrize("prefilter", [False, True])
+def test_mostly_bad_entries_are_an_error(tmp_path, families, prefilter):
+    write_part(tmp_path / "db", "a3m", [(n, text + ">short\nMK\n" * (n != "a")) for n, text in families.items()])
+    with pytest.raises(InputError, match="2 of the 3 entries cannot be used"):
+        list(search([master(families["a"])], tmp_path / "db", prefilter=prefilter))
+
+
+@pytest.mark.parametrize("part", ["a3m", "ca3m"])
+def test_entries_and_their_names_are_hhsearchs(tmp_path, families, part):
+    prefix, text, query = tmp_path / "db", families["a"], tmp_path / "query.a3m"
+    query.write_text(text)
+    consensus = f">some_consensus\n{master(text)}\n"
+    texts = {
+        "modelled": consensus + text,
+        "predicted": f"#PF1 with structure\n>ss_pred\n{'C' * 300}\n>ss_conf\n{'5' * 300}\n{consensus}{text}",
+        "titled": f"#PF2 ; Name ; words\n{consensus}{text}",
+        "unlisted": f"#PF3\n{consensus}{text}",
+    }
+    write_part(tmp_path / "plain" if part == "ca3m" else prefix, "a3m", texts.items())
+    if part == "ca3m":
+        rows = sorted(record.split() for record in text.split(">")[1:])
+        write_part(prefix, "sequence", [(name, row.replace("-", "").upper() + "\n") for name, row in rows])
+        write_part(prefix, "header", [(name, f">{name}\n") for name, _ in rows])
+        program("a3m_database_reduce", "-i", tmp_path / "plain_a3m", "-o", f"{prefix}_ca3m", "-d", f"{prefix}_sequence")
+    write_part(prefix, "hhm", [("modelled", program("hhmake", "-i", query, "-name", "made", "-o", "stdout", "-v", 0))])
+    write_part(prefix, "cs219", [(name, "A" * 300) for name in texts if name != "unlisted"])
+    program("hhsearch", "-i", query, "-d", prefix, "-o", tmp_path / "out.hhr", "-cpu", 1, "-v", 0)
+    expected = {line[1:] for line in (tmp_path / "out.hhr").read_text().splitlines() if line.startswith(">")}
+    assert len(expected) == len(texts) - 1
+    for prefilter in False, True:
+        with pytest.warns(InputWarning, match="'unlisted'"):
+            (hits,) = search(query, prefix, prefilter=prefilter)
+        assert {f"{hit.target.id} {hit.target.description}".strip() for hit in hits} == expected
 
 
 def test_entries_are_those_that_cs219_lists(tmp_path, families):
