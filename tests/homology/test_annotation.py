@@ -155,16 +155,16 @@ def test_max_hits_bounds_memory(rng, tmp_path, monkeypatch):
     targets = fasta(tmp_path / "t.fa", (SequenceRecord(f"t{k}", "", mutated(rng, master, 0.03)) for k in range(500)))
 
     def peak(**options):
-        results = search([master] * 6, targets, scorer="blosum62", threads=1, **options)
+        results = search([master] * 5, targets, scorer="blosum62", threads=1, **options)
         gc.collect()
         tracemalloc.start()
         try:
-            assert len(list(results)) == 6
+            assert len(list(results)) == 5
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    peak(max_hits=1, evalue=1e-300, inclusion_evalue=1e-300), list(search([master], [master], scorer="blosum62"))
+    list(search([master], targets, scorer="blosum62"))  # Loading the kernels takes memory too.
     whole, packed, bare = peak(), peak(max_hits=1), peak(max_hits=1, keep_alignment=False)
     assert bare < whole / 4
     assert packed < whole / 2

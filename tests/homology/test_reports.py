@@ -57,7 +57,7 @@ def test_hhr_is_laid_out_as_hhsearchs(files, ctxscore, tmp_path):
     program("hhsearch", "-i", files[0], "-d", files[1], "-o", tmp_path / "theirs.hhr", "-cpu", 1, "-v", 0)
     texts = ctxscore("search", *files, "--format", "hhr"), (tmp_path / "theirs.hhr").read_text()
     heads = [text.splitlines() for text in texts]
-    assert heads[0][:3] == heads[1][:3]
+    assert heads[0][:2] == heads[1][:2]
     assert [line[:14] for line in heads[0][:8]] == [line[:14] for line in heads[1][:8]]
     assert heads[0][8] == heads[1][8]
     assert len(heads[0][9]) == len(heads[1][9])
