@@ -134,7 +134,7 @@ def architectures(results: Hits | Iterable[Hits], *, most: int = 30, ax: Any = N
     shown = sorted(proteins, key=lambda domains: domains[0].rank)[:most]
     families = dict.fromkeys(domain.model.id for domains in shown for domain in domains)
     looks = cycle(product(_HATCHES, _FAMILY_COLOURS))
-    styles = {
+    styles: dict[str, Any] = {
         name: {"facecolor": colour, "hatch": hatch, "edgecolor": "black", "linewidth": 0.5}
         for name, (hatch, colour) in zip(families, looks, strict=False)
     }

@@ -42,9 +42,11 @@ def _confidence(hit: Domain, rows: list[str]) -> str:
 
 def _summary(number: int, hit: Domain) -> str:
     (first, last), (start, stop), own = hit.target_span, hit.query_span, details_of(hit)
+    # An exponent of three digits leaves room for one figure.
+    chances = " ".join(f"{value:7.{1 if value < 1e-99 else 2}G}" for value in (hit.evalue, hit.pvalue))
     scores = f"{own.score - own.structure_score:6.1f} {own.structure_score:5.1f} {hit.identities + hit.mismatches:4d}"
     return (
-        f"{number:3d} {_title(hit.target):<30.30} {100 * own.probability:5.1f} {hit.evalue:7.2G} {hit.pvalue:7.2G} "
+        f"{number:3d} {_title(hit.target):<30.30} {100 * own.probability:5.1f} {chances} "
         f"{scores} {start + 1:4d}-{stop:<4d} {first + 1:4d}-{last:<4d}({len(hit.target.letters)})"
     )
 
