@@ -67,7 +67,8 @@ def run(options: Namespace) -> None:
         alignment_format(saved)  # A wrong name fails before the search.
     with ExitStack() as stack:
         file = None if reports else stack.enter_context(common.open_output(options.output, *inputs))
-        settings = dict(common.given(options, *names.split()), keep_alignment=bool(saved))
+        settings = common.given(options, *names.split())
+        settings["keep_alignment"] = bool(saved)
         executor = stack.enter_context(common.cluster(options.scheduler))
         results = search(*inputs[:2], scorer=common.chosen_scorer(options), executor=executor, **settings)
         if file and report.is_for_one_query:

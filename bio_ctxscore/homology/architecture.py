@@ -13,7 +13,7 @@ _MOST_SHARED = 1 / 3  # Of the shorter domain's residues. The ends of neighbours
 
 def domains_by_protein(results: Iterable[Hits]) -> list[list[Domain]]:
     """Return each protein's domains, the best first, whether the proteins were the queries or the targets."""
-    proteins = defaultdict(list)
+    proteins = defaultdict[tuple[str, int], list[Domain]](list)
     for number, hits in enumerate(results):
         for hit in hits:  # By place and not by name, which may recur.
             proteins[("target", hit.target_index) if hit.query_is_model else ("query", number)] += hit.domains
