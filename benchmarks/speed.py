@@ -6,6 +6,8 @@ from functools import partial
 import parasail
 import pyopal
 from Bio.Align import PairwiseAligner
+from bio_ctxscore.homology.letters import LetterQuery, SequenceShard
+from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
 from common import (
     CTXSCORE,
     DATA,
@@ -25,9 +27,7 @@ from common import (
 )
 
 from bio_ctxscore import ContextAligner, load_provider, load_scorer
-from bio_ctxscore.homology.letters import LetterQuery, SequenceShard
 from bio_ctxscore.homology.shards import sequence_arrays
-from bio_ctxscore.homology.vectors import VectorQuery, VectorTargets
 from bio_ctxscore.kernels.host import INSTRUCTION_SET
 
 PROTEINS = [record for record in records(UNIPROT / "DB.fasta.gz") if not set(record.letters) & set("UOJ")]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from bio_ctxscore.cli import main
+from bio_ctxscore.homology import indexing
 
 
 @pytest.fixture
@@ -21,3 +22,8 @@ def ctxscore(capfd):
         return error if fails else out
 
     return run
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    monkeypatch.setitem(indexing._SHARD_RESIDUES, "sequence", 2000)

@@ -1,5 +1,6 @@
 """Slow, readable twins of the kernels. A path is (target start, query start, steps of M, D and I)."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -28,18 +29,43 @@ class Problem:
             j, i = j + (step != "I"), i + (step != "D")
         return score
 
-    def best(self, local):
+    def _cells(self, local, combine):
+        """For each step, the combined score of the paths that reach each cell by it."""
         n, m = self.match.shape
         cells = {step: np.full((n + 1, m + 1), -np.inf) for step in "MDI"}
         cells["M"][0, 0] = -np.inf if local else 0
         for j, i in product(range(n + 1), range(m + 1)):
             if j and i:
-                before = max(0 if local else -np.inf, *(cells[step][j - 1, i - 1] for step in "MDI"))
+                before = combine([0 if local else -np.inf, *(cells[step][j - 1, i - 1] for step in "MDI")])
                 cells["M"][j, i] = before + self.match[j - 1, i - 1]
             for gap, (a, b) in ("D", (j - 1, i)), ("I", (j, i - 1)):
                 if a >= 0 and b >= 0:
-                    cells[gap][j, i] = max(cells[step][a, b] + self.gap(gap, a, b, int(step == gap)) for step in "MDI")
-        return max(cells["M"].max(), 0) if local else max(cells[step][n, m] for step in "MDI")
+                    ways = [cells[step][a, b] + self.gap(gap, a, b, int(step == gap)) for step in "MDI"]
+                    cells[gap][j, i] = combine(ways)
+        return cells
+
+    def best(self, local):
+        cells = self._cells(local, max)
+        return max(cells["M"].max(), 0) if local else max(cells[step][-1, -1] for step in "MDI")
+
+    def forward_backward(self):
+        """For scores in bits: log2 of the sum over the local paths that are not empty, and each pair's posterior."""
+        (n, m), reaching = self.match.shape, self._cells(True, _log2_sum)["M"][1:, 1:]
+        leaving = {step: np.full((n + 1, m + 1), -np.inf) for step in "MDI"}
+        for j, i, step in product(range(n, 0, -1), range(m, 0, -1), "MDI"):
+            ways = [0 if step == "M" else -np.inf]
+            if j < n and i < m:
+                ways.append(self.match[j, i] + leaving["M"][j + 1, i + 1])
+                ways.append(self.gap("D", j, i, int(step == "D")) + leaving["D"][j + 1, i])
+                ways.append(self.gap("I", j, i, int(step == "I")) + leaving["I"][j, i + 1])
+            leaving[step][j, i] = _log2_sum(ways)
+        total = _log2_sum(reaching.ravel())
+        return total, np.exp2(reaching + leaving["M"][1:, 1:] - total)
+
+
+def _log2_sum(bits):
+    highest = max(bits)
+    return highest if highest == -np.inf else highest + math.log2(sum(2.0 ** (each - highest) for each in bits))
 
 
 def _steps(n, m):

@@ -1,6 +1,7 @@
 """Inputs and outside programs for the tests."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -19,6 +20,14 @@ PUBLISHED = Path("/usr/share/hhsuite/data")
 (QUERY,) = read_fasta(EXAMPLES / "query.fa")
 PROTEINS = list(read_fasta(EXAMPLES / "proteins.fa"))
 GLOBINS = [record for record in PROTEINS if "globin" in record.description.lower()]
+# One protein of each family, and of each superfamily that is known to recur: P-loops, Rossmann folds and knottins.
+_KINDS = "globin doxin RS15 EFP_ NUSB ATPE ATPD VE7_ VA5 RSMG|CBIT|FM521|ADH_ AROK|ENGB|KTHY toxin"
+_LATER = {
+    record
+    for kind in _KINDS.split()
+    for record in [each for each in PROTEINS if re.search(kind, each.id + each.description, re.IGNORECASE)][1:]
+}
+UNRELATED = [record for record in PROTEINS if record not in _LATER]
 
 
 def require(present, what):

@@ -10,12 +10,12 @@ from bio_ctxscore.alphabet import Floats
 from bio_ctxscore.context.providers import add_pseudocounts, default_provider
 from bio_ctxscore.formats import psiblast
 from bio_ctxscore.formats.hmmer import write_hmmer
-from bio_ctxscore.hmm.comparison import HMMScorer
+from bio_ctxscore.hmm.comparison import FiveStateModel
 from bio_ctxscore.hmm.model import ProfileHMM, as_hmm
 from bio_ctxscore.profiles import as_profile, karlin_altschul
 
 _PSIBLAST_SHARES = {"admixture": 0.9}  # BLAST finds too few seed words in a softer profile.
-_HHM_SHARES = {"admixture": HMMScorer.admixture, "half_neff": HMMScorer.half_neff}
+_HHM_SHARES = {"admixture": FiveStateModel.admixture, "half_neff": FiveStateModel.half_neff}
 
 
 def _mixed(source: Any, provider: Any, shares: dict[str, float]) -> Floats:

@@ -1,14 +1,16 @@
 import io
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from Bio import Align
 from numpy.testing import assert_allclose
-from support import EXAMPLES, GLOBINS, QUERY, family, fasta, program
+from support import EXAMPLES, GLOBINS, QUERY, STRUCTURES, family, fasta, program
 
 from bio_ctxscore import ContextAligner, load_provider
+from bio_ctxscore.scoring.two_sided import TwoSidedScorer
 
 QUERY_FILE, TARGETS = EXAMPLES / "query.fa", EXAMPLES / "proteins.fa"
 
@@ -22,6 +24,38 @@ def test_align_equals_the_aligner(tmp_path, ctxscore, mode):
     assert "Expected correct pairs" in ctxscore(*command, "--precision", 0.5)
     for name in "clustal", "phylip", "sam", "psl":
         assert ctxscore(*command, "--format", name).count("\n") >= 1
+
+
+@pytest.mark.parametrize("scorer", ["crf", "blosum62"])
+def test_a_gap_option_keeps_an_indexs_scorer(tmp_path, ctxscore, scorer):
+    ctxscore("index", TARGETS, "-o", tmp_path / "db", "--scorer", scorer)
+    search, option = ("search", QUERY_FILE), ("--open-gap-score", -16)
+    found = ctxscore(*search, tmp_path / "db", *option)
+    assert found == ctxscore(*search, TARGETS, "--scorer", scorer, *option)
+    assert found not in (ctxscore(*search, tmp_path / "db"), ctxscore(*search, TARGETS, *option))
+
+
+def test_a_gap_option_keeps_threading(tmp_path, ctxscore):
+    structure, option = STRUCTURES / "1A8O.cif.gz", ("--open-gap-score", -16)
+    ctxscore("index", structure, "-o", tmp_path / "db")
+    for command in (
+        ("search", QUERY_FILE, structure),
+        ("search", QUERY_FILE, tmp_path / "db"),
+        ("align", structure, QUERY_FILE, "--mode", "local"),
+    ):
+        assert ctxscore(*command, *option) == ctxscore(*command, *option, "--scorer", "threading")
+        assert ctxscore(*command, *option) != ctxscore(*command, *option, "--scorer", "context")
+    assert "leave them unset" in ctxscore("align", structure, QUERY_FILE, *option, fails=True)
+
+
+@pytest.mark.parametrize("command", ["search", "align", "index"])
+def test_threads_reach_torch(tmp_path, ctxscore, monkeypatch, command):
+    counts, seen, vectors = [8], set(), TwoSidedScorer.vectors
+    torch = SimpleNamespace(set_num_threads=counts.append, get_num_threads=lambda: counts[-1])
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setattr(TwoSidedScorer, "vectors", lambda *given: seen.add(counts[-1]) or vectors(*given))
+    ctxscore(command, *[QUERY_FILE] * (1 if command == "index" else 2), "--threads", 1, "-o", tmp_path / "out")
+    assert (seen, counts[-1]) == ({1}, 8)
 
 
 def test_npy_holds_the_prediction(tmp_path, ctxscore):

@@ -18,10 +18,12 @@ from bio_ctxscore import (
     Template,
     index,
     load_provider,
+    load_scorer,
     predict_structure,
     search,
 )
 from bio_ctxscore.context import esm
+from bio_ctxscore.scoring.sides import Comparison
 
 SMALL = "facebook/esm2_t6_8M_UR50D"
 TARGETS = GLOBINS + [protein for protein in PROTEINS[:15] if protein not in GLOBINS]
@@ -111,7 +113,7 @@ def test_each_model_has_heads_that_fit_it(name, width):
     assert len(heads.network.layers[0]) == 22 + 2 * width + 1
     assert heads.encoder.name == f"esm2:{heads.encoder.model}"
     assert heads.encoder.model.lower() in esm.REVISIONS
-    assert "null_decoys" in heads.pair_arrays
+    assert all(channel.calibration for channel in load_scorer(name).channels(Comparison()))
 
 
 def test_without_the_extra_the_error_says_how_to_install_it():

@@ -14,6 +14,7 @@ from support import GLOBINS, PROTEINS, PYHMMER_DATA, QUERY, family, hhmake, muta
 
 from bio_ctxscore import ContextAligner, HMMScorer, InputError, ProfileHMM, SettingError, index, read_hmms, search
 from bio_ctxscore.formats.a3m import a3m_rows, parse_a3m
+from bio_ctxscore.homology import records
 from bio_ctxscore.kernels import hmm as kernels
 
 OTHERS = [record for record in PROTEINS if record not in GLOBINS and "doxin" not in record.description][:12]
@@ -76,7 +77,7 @@ def test_viterbi_and_posteriors_equal_enumeration(rng, local):
 
 def test_posteriors_survive_scores_past_double_precision(rng):
     model = model_of(rng, random_protein(rng, 1500))
-    posteriors = ContextAligner(mode="local").posteriors(model, model)
+    posteriors = ContextAligner(scorer=HMMScorer(), mode="local").posteriors(model, model)
     assert posteriors.diagonal()[5:-5].min() > 0.9
     assert posteriors.sum(axis=1).max() < 1 + 1e-6
 
@@ -135,25 +136,27 @@ def test_hmmer_models_on_either_side_and_back(rng):
         list(read_hmms(PYHMMER_DATA / "hmms/txt/RF00001.hmm"))
 
 
-def test_the_aligner_compares_models(rng):
+@pytest.mark.parametrize("scorer", [None, HMMScorer()])
+def test_the_aligner_compares_models(rng, scorer):
     target, query = model_of(rng, GLOBINS[0].letters), model_of(rng, QUERY.letters)
-    aligner = pickle.loads(pickle.dumps(ContextAligner()))
+    aligner = pickle.loads(pickle.dumps(ContextAligner(scorer=scorer)))
     for alignment in aligner.align(target, query)[0], aligner.align_accurately(target, query):
         assert [row.replace("-", "") for row in alignment] == [target.letters, query.letters]
         assert alignment.counts().aligned > 100
     assert aligner.score(target.profile.alignment, query) == aligner.score(target, query)
     assert ContextAligner(scorer="library").score(target, query) != aligner.score(target, query)
     with pytest.raises(SettingError, match="gap scores"):
-        ContextAligner(gap_score=-3).score(target, query)
+        ContextAligner(scorer=HMMScorer(), gap_score=-3).score(target, query)
 
 
-def test_repeats_give_further_alignments(rng):
+@pytest.mark.parametrize("scorer", [None, HMMScorer(alignments=3)])
+def test_repeats_give_further_alignments(rng, scorer):
     unit = QUERY.letters[:70]
     target, query = model_of(rng, unit + mutated(rng, unit, 0.3)), model_of(rng, unit)
-    found = ContextAligner(mode="local").align_repeats(target, query, 2)
+    found = ContextAligner(scorer=scorer, mode="local").align_repeats(target, query, 2)
     assert [each.coordinates[0, 0] // 70 for each in found] == [0, 1]
-    (hits,) = search(query, target, scorer=HMMScorer(alignments=3), evalue=1e-2)
-    assert [hit.target_span[0] // 70 for hit in hits] == [0, 1]
+    ((hit,),) = search(query, target, scorer=scorer, evalue=1e-2)
+    assert [domain.target_span[0] // 70 for domain in hit.domains] == [0, 1]
 
 
 def summary(results):
@@ -169,8 +172,10 @@ def test_an_index_gives_the_same_hits_as_its_sources(folder, tmp_path, ctxscore)
         entry for entry in summary(direct) if entry[:2] == ("f00", "f01")
     ]
     assert summary(search(folder, folder, evalue=1e-3, prefilter=True)) == summary(search(folder, folder, evalue=1e-3))
-    with pytest.raises(SettingError, match="index it again"):
-        search(QUERY, tmp_path / "db", scorer=HMMScorer(gap_factor=1))
+    other = HMMScorer(alignments=1)
+    assert list(search(QUERY, tmp_path / "db", scorer=other)) == list(search(QUERY, folder, scorer=other))
+    index(folder, tmp_path / "db", scorer=other)
+    assert list(search(QUERY, tmp_path / "db")) == list(search(QUERY, folder, scorer=other))
 
 
 def test_an_index_of_sequences_and_damaged_ones(tmp_path):
@@ -178,19 +183,19 @@ def test_an_index_of_sequences_and_damaged_ones(tmp_path):
     assert list(search(QUERY, path)) == list(search(QUERY, PROTEINS))
     whole = path.read_bytes()
     damage = {"truncated": whole[:-9], "damaged": whole[:9000] + b"\xff" * 9 + whole[9009:]}
-    for words, data in (damage | {"newer": whole.replace(b'"format_version": 2', b'"format_version": 9')}).items():
+    for words, data in (damage | {"newer": whole.replace(b'"format_version": 3', b'"format_version": 9')}).items():
         path.write_bytes(data)
         with pytest.raises(InputError, match=words):
             list(search(QUERY, path))
 
 
 def test_a_large_hhsuite_database_is_read_only_where_the_prefilter_passes(folder, tmp_path, rng, monkeypatch):
-    monkeypatch.setattr("bio_ctxscore.homology.hhsuite_search._PASSES", 2)
+    monkeypatch.setattr("bio_ctxscore.homology.searching._LEAST_ENTRIES", 2)
     for k in range(60):
         (folder / f"other{k}.a3m").write_text(f">ss_pred\n{'C' * 50}\n>other{k}\n{random_protein(rng, 50)}\n")
     program("ffindex_build", "-s", tmp_path / "pdb_a3m.ffdata", tmp_path / "pdb_a3m.ffindex", f"{folder}/")
-    everything, seen, prepare = list(search(GLOBINS[0], tmp_path / "pdb", evalue=1e-3)), [], HMMScorer.prepare
-    monkeypatch.setattr(HMMScorer, "prepare", lambda own, model: seen.append(model) or prepare(own, model))
+    everything, seen, read = list(search(GLOBINS[0], tmp_path / "pdb", evalue=1e-3)), [], records.read_hhsuite_entry
+    monkeypatch.setattr(records, "read_hhsuite_entry", lambda *entry: seen.append(entry) or read(*entry))
     assert list(search(GLOBINS[0], tmp_path / "pdb", evalue=1e-3, prefilter=True)) == everything
     assert 0 < len(everything[0]) < len(seen) < 20
 

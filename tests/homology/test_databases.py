@@ -12,24 +12,17 @@ from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, STRUCTURES, fasta, mutat
 
 from bio_ctxscore import InputError, ProfileHMM, SettingError, Template, index, search
 from bio_ctxscore.formats.database import DatabaseReader, checked_parts, resumable_writer
-from bio_ctxscore.homology import vector_search
-from bio_ctxscore.homology.sequence_search import SequenceComparison
-from bio_ctxscore.homology.vector_search import VectorComparison
+from bio_ctxscore.scoring.two_sided import TwoSidedScorer
 
 TARGETS = EXAMPLES / "proteins.fa"
 
 
 @pytest.fixture
-def small_shards(monkeypatch):
-    monkeypatch.setattr(SequenceComparison, "shard_residues", 3000)
-
-
-@pytest.fixture
 def prepared(monkeypatch):
-    """The letters of each protein that gets vectors."""
-    seen, described = [], VectorComparison._described
+    """The letters of each target that gets vectors."""
+    seen, encode = [], TwoSidedScorer._targets
     monkeypatch.setattr(
-        VectorComparison, "_described", lambda own, step: seen.extend(r.letters for r in step) or described(own, step)
+        TwoSidedScorer, "_targets", lambda own, batch: seen.extend(r.letters for r in batch) or encode(own, batch)
     )
     return seen
 
@@ -49,7 +42,7 @@ def test_indexed_targets_are_mapped_and_not_prepared_again(tmp_path, prepared):
     assert len(next(search(QUERY, tmp_path / "db"))) > 1
     assert not {protein.letters for protein in PROTEINS} & set(prepared)
     with open(tmp_path / "db", "rb") as file:
-        vectors = DatabaseReader(file, "db")[0]["vectors"]
+        vectors = DatabaseReader(file, "db")[0]["remote values"]
     assert (vectors.flags.owndata, vectors.ctypes.data % 64) == (False, 0)
 
 
@@ -99,8 +92,8 @@ def test_a_damaged_draft_is_mended(tmp_path, small_shards, part):
 
 _SMALL_SHARDS = (
     "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"  # A background job ignores it.
-    "from bio_ctxscore.cli import program; from bio_ctxscore.homology import sequence_search as s;"
-    "s.SequenceComparison.shard_residues = 3000; program()"
+    "from bio_ctxscore.cli import program; from bio_ctxscore.homology import indexing;"
+    "indexing._SHARD_RESIDUES['sequence'] = 2000; program()"
 )
 
 
@@ -162,21 +155,19 @@ def test_only_the_vectors_that_a_search_needs_are_checked(tmp_path):
     index([QUERY, GLOBINS[0]], path := tmp_path / "db")
     with open(path, "r+b") as file:
         reader = DatabaseReader(file, "db")
-        file.seek(reader.contents[0]["vectors"][2] + 100)
+        file.seek(reader.contents[0]["remote values"][2] + 100)
         file.write(b"damage")
         file.flush()
         shard = reader[0]
-        assert len(checked_parts(shard, "vectors", shard["offsets"], np.array([1]))) == shard["offsets"][-1]
+        assert len(checked_parts(shard, "remote values", shard["offsets"], np.array([1]))) == shard["offsets"][-1]
         with pytest.raises(InputError, match="damaged"):
-            checked_parts(shard, "vectors", shard["offsets"], np.array([1, 0]))
+            checked_parts(shard, "remote values", shard["offsets"], np.array([1, 0]))
     with pytest.raises(InputError, match="damaged"):
         list(search(PROTEINS[-1], path))
 
 
 @pytest.mark.parametrize(("scorer", "indexed"), [("context", False), ("context", True), ("crf", False)])
-def test_prefilters_only_select(tmp_path, rng, monkeypatch, prepared, scorer, indexed):
-    monkeypatch.setattr("bio_ctxscore.homology.sequence_search.UNGAPPED_PASSES", 60)
-    monkeypatch.setattr(vector_search, "_PLAIN", vector_search._PLAIN._replace(rough_passes=60, exact_passes=(10, 10)))
+def test_prefilters_only_select(tmp_path, rng, prepared, scorer, indexed):
     targets = [mutated(rng, QUERY.letters, share) for share in np.linspace(0, 0.7, 20)]
     targets += [random_protein(rng, length) for length in rng.integers(1, 200, 500)]
     if indexed:

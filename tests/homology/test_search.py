@@ -4,11 +4,11 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from Bio import SearchIO
-from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, fasta, mutated, random_protein
+from scipy.stats import poisson
+from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, UNRELATED, fasta, mutated, random_protein
 
 from bio_ctxscore import InputError, InputWarning, ProfileScorer, SettingError, search
 from bio_ctxscore.formats.a3m import a3m_rows
-from bio_ctxscore.homology.sequence_search import SequenceComparison
 
 FILES = EXAMPLES / "query.fa", EXAMPLES / "proteins.fa"
 
@@ -20,7 +20,7 @@ def test_the_example_finds_globins_and_nothing_else():
     assert [hit.evalue for hit in hits] == sorted(hit.evalue for hit in hits)
 
 
-def test_a_pvalue_depends_on_the_pair_alone(monkeypatch):
+def test_a_pvalue_depends_on_the_pair_alone(request):
     queries = [QUERY, *PROTEINS[:3]]
     together = list(search(queries, PROTEINS, evalue=1e9, threads=1))
     assert [(hits.query, len(hits)) for hits in together] == [(query, len(PROTEINS)) for query in queries]
@@ -28,7 +28,7 @@ def test_a_pvalue_depends_on_the_pair_alone(monkeypatch):
         ((alone,),) = search([hit.query], [hit.target])
         assert (alone.log_pvalue, alone.bits, alone.query_span) == (hit.log_pvalue, hit.bits, hit.query_span)
         assert hit.evalue == pytest.approx(alone.evalue * len(PROTEINS))
-    monkeypatch.setattr(SequenceComparison, "shard_residues", 1500)
+    request.getfixturevalue("small_shards")
     assert list(search(iter(queries), iter(PROTEINS), evalue=1e9, threads=3)) == together
 
 
@@ -51,10 +51,18 @@ def test_scores_past_a_byte_are_exact():
 @pytest.mark.parametrize("length", [30, 200, 1500])
 def test_evalues_hold_on_random_targets(rng, scorer, length):
     targets = [random_protein(rng, length) for _ in range(400)]
-    found = sum(map(len, search(PROTEINS[:40], targets, scorer=scorer, evalue=5))) / 40
-    assert found < 5 * 1.5
-    # Real unrelated proteins, which set the scale, score higher: far higher where both sides' structure counts.
-    assert found > 5 / 6 or scorer == "context"
+    assert sum(map(len, search(PROTEINS[:40], targets, scorer=scorer, evalue=5))) / 40 < 5 * 1.5
+
+
+@pytest.mark.parametrize("scorer", ["context", "crf", "blosum62"])
+def test_evalues_hold_on_real_unrelated_proteins(scorer):
+    """A pair scores about alike both ways, so each counts once. The bounds allow for Poisson noise at 1%."""
+    found = search(UNRELATED, UNRELATED, scorer=scorer, evalue=1)
+    evalues = np.array([hit.evalue for k, hits in enumerate(found) for hit in hits if hit.target_index < k])
+    queries = (len(UNRELATED) - 1) / 2
+    for evalue in 0.01, 0.1, 1:
+        assert (evalues <= evalue).sum() <= poisson.ppf(0.99, 2 * evalue * queries)
+    assert len(evalues) >= poisson.ppf(0.01, queries / 3) > 0
 
 
 def _biased(rng, kind):
@@ -114,7 +122,7 @@ def test_mistakes(tmp_path):
         search([QUERY], [])
     for options in {"evalue": 0}, {"iterations": 0}, {"threads": -1}, {"scorer": ProfileScorer(open_gap_score=-2)}:
         with pytest.raises(SettingError):
-            search(*FILES, **options)
+            list(search(*FILES, **options))
 
 
 @pytest.fixture

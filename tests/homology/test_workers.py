@@ -13,15 +13,10 @@ from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, STRUCTURES
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from bio_ctxscore import ProfileHMM, SettingError, index, search
-from bio_ctxscore.homology.sequence_search import SequenceComparison
 from bio_ctxscore.homology.threads import map_in_order
 
 FILES = EXAMPLES / "query.fa", EXAMPLES / "proteins.fa"
-
-
-@pytest.fixture(autouse=True)
-def small_shards(monkeypatch):
-    monkeypatch.setattr(SequenceComparison, "shard_residues", 1500)
+pytestmark = pytest.mark.usefixtures("small_shards")
 
 
 @pytest.fixture(scope="module")

@@ -23,20 +23,13 @@ def test_every_instruction_set_gives_the_same_results(name, ctxscore):
     assert python("-m", "bio_ctxscore", *command, CTXSCORE_SIMD=name).stdout == ctxscore(*command)
 
 
-BYTE_SCAN = "scan", "(i1[:, ::1], u1[:, ::1], i8[::1], i8, i8)"
-DOT_SCAN = "dot_scan", "(i4[:, ::1], i2[::1], i1[:, :, :, ::1], i8[::1], i8, i8, UniTuple(i8, 16))"
-
-
-@pytest.mark.parametrize(
-    ("name", "kernel", "instruction"),
-    [("avx512vbmi", BYTE_SCAN, "vpermb"), ("avx512", BYTE_SCAN, "vpshufb"), ("avx512", DOT_SCAN, "vpmaddubsw")],
-)
-def test_the_scans_compile_for_avx512_on_any_x86(name, kernel, instruction, tmp_path):
+@pytest.mark.parametrize(("name", "instruction"), [("avx512vbmi", "vpermb"), ("avx512", "vpshufb")])
+def test_the_scan_compiles_for_avx512_on_any_x86(name, instruction, tmp_path):
     if "ssse3" not in host.supported_instruction_sets():
         pytest.skip("not an x86 machine")
     script = (
-        f"from bio_ctxscore.kernels.{kernel[0]} import scan\n"
-        f"scan.compile({kernel[1]!r})\n"
+        "from bio_ctxscore.kernels.scan import scan\n"
+        "scan.compile('(i1[:, ::1], u1[:, ::1], i8[::1], i8, i8)')\n"
         "print(scan.inspect_asm(scan.signatures[0]))"
     )
     cpu = {"NUMBA_CPU_NAME": "icelake-server", "NUMBA_CPU_FEATURES": "+avx512bw,+avx512vbmi"}

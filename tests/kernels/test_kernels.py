@@ -1,5 +1,6 @@
 """Enumeration checks the readable recurrence, which checks the kernels. Also run on each instruction set."""
 
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
@@ -10,14 +11,13 @@ from reference import Problem, every_path, pairs_of, path_of
 from bio_ctxscore.alphabet import offsets_of
 from bio_ctxscore.context.mixture import COUNTS_OF_CODE, StateMixture, softmax
 from bio_ctxscore.context.network import Network, taps
-from bio_ctxscore.homology.lanes import Lanes, VectorLanes, byte_profile
-from bio_ctxscore.homology.vectors import ROUGH_WIDTH, VectorTargets
-from bio_ctxscore.kernels import dot_scan, transformer, ungapped
+from bio_ctxscore.homology.filters import LetterScan
+from bio_ctxscore.kernels import transformer
 from bio_ctxscore.kernels.network import softmax_groups, window_means
 from bio_ctxscore.kernels.scan import SATURATED
-from bio_ctxscore.scoring.pairwise import Gaps, Query, Target, Targets
-from bio_ctxscore.scoring.sides import Side
-from bio_ctxscore.scoring.two_sided import WIDTH
+from bio_ctxscore.scoring.forward import ForwardQuery
+from bio_ctxscore.scoring.pairwise import Gaps, PathQuery
+from bio_ctxscore.scoring.sides import Covered, Side, Sides
 
 FORMS = ["letters", "vectors"]
 
@@ -27,14 +27,14 @@ def random_pair(rng, n, m, form):
     values = rng.integers(-6, 5, (m, 5)) / 2
     if form == "letters":
         codes, scalars = rng.integers(5, size=(n, 2)).astype(np.uint8), -rng.integers(0, 8, (2, 3, 2)) / 2
-        query, target = Query(Side("A" * m, values), Gaps(*scalars)), Target(Side("A" * n, codes=codes))
+        query, target = PathQuery(Side(values), Gaps(*scalars)), Side(codes=codes)
         terms = [
             np.pad(np.repeat(s, [1, k - 1, 1], axis=0), ((0, 0), (0, 2))) for s, k in zip(scalars, (m, n), strict=True)
         ]
         return query, target, Problem(values.T[codes].sum(axis=1), terms[1], terms[0])
     weights, terms = rng.integers(-2, 3, (n, 5)) / 2, [-rng.integers(0, 6, (k + 1, 4)) / 2 for k in (m, n)]
-    query = Query(Side("A" * m, values, gaps=terms[0]), Gaps.with_free_ends(None, None))
-    return query, Target(Side("A" * n, weights, gaps=terms[1])), Problem(weights @ values.T, terms[1], terms[0])
+    query = PathQuery(Side(values, gaps=terms[0]), Gaps.with_free_ends(None, None))
+    return query, Side(weights, gaps=terms[1]), Problem(weights @ values.T, terms[1], terms[0])
 
 
 @pytest.mark.parametrize("local", [True, False])
@@ -59,6 +59,7 @@ def test_pair_kernels_equal_the_recurrence(rng, form, local):
         query, target, problem = random_pair(rng, n, m, form)
         score, corners = query.path(target, local)
         assert query.score(target, local) == score == problem.best(local) == problem.rescore(path_of(corners))
+        assert query.rescore(target, corners) == score
         assert local or corners[[0, -1]].tolist() == [[0, 0], [n, m]]
 
 
@@ -70,25 +71,114 @@ def test_paths_through_checkpoints_have_the_best_score(rng, form, local):
     assert query.score(target, local) == score == problem.rescore(path_of(corners))
 
 
-def test_batches_equal_single_pairs(rng):
-    query = random_pair(rng, 5, 40, "vectors")[0]
-    targets = [random_pair(rng, n, 40, "vectors")[1] for n in (7, 30, 1, 55)]
-    chosen = np.array([3, 1, 2])
-    assert query.local_scores(Targets.of(targets), chosen).tolist() == [query.score(targets[k], True) for k in chosen]
-    for k, corners in zip(chosen, query.local_paths(Targets.of(targets), chosen), strict=True):
-        assert_array_equal(corners, query.path(targets[k], True)[1])
+def random_cover(rng, n, m):
+    covered = Covered(rng.random(n) < 0.6, rng.random(m) < 0.6)
+    covered.query[rng.integers(m)] = False  # Some pair is left.
+    return covered
+
+
+def without(problem, covered):
+    return replace(problem, match=np.where(np.outer(*covered), -np.inf, problem.match))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_further_path_is_the_best_that_pairs_no_covered_positions(rng, form):
+    for n, m in rng.integers(1, 40, (10, 2)):
+        (query, target, problem), covered = random_pair(rng, n, m, form), random_cover(rng, n, m)
+        score, corners = query.further_path(target, covered)
+        assert score == without(problem, covered).best(True) == without(problem, covered).rescore(path_of(corners))
+
+
+def forward_pair(rng, n, m, form, learned_gaps, gain=0):
+    """Sides in half-bits, and their problem in bits. With `gain`, half-bits are added where the two sides agree."""
+    kinds = rng.integers(8, size=max(n, m))  # The target is the query rotated, so there are two strong alignments.
+    own, theirs = np.eye(8)[kinds[:m]], np.eye(8)[np.roll(kinds, len(kinds) // 3)[:n]]
+    values = rng.normal(-1, 2, (m, 8)) + gain * (own - 0.5)
+    if form in ("letter", "letters"):
+        codes = theirs.argmax(axis=1)[:, None].astype(np.uint8)
+        if form == "letters":
+            values = np.hstack([values, rng.normal(size=(m, 3))])
+            codes = np.column_stack([codes, rng.integers(8, 11, n)]).astype(np.uint32)
+        target, match = Side(codes=codes), values.T[codes].sum(axis=1)
+    else:
+        vectors = (theirs + rng.normal(0, 0.05, (n, 8))).astype(np.float32)
+        if form == "bytes":  # The query gets the kernel's rounding, to 127 steps of each position's largest value.
+            steps = np.abs(values).max(axis=1, keepdims=True) / 127
+            values, vectors = np.rint(values / steps) * steps / 63, np.rint(63 * vectors).clip(-63, 63).astype(np.int8)
+        target, match = Side(vectors), vectors @ values.T
+    if learned_gaps:
+        terms = [-rng.uniform(0.5, 5, (k + 1, 4)) for k in (n, m)]
+        query = ForwardQuery(Side(values, gaps=terms[1]), 0.5, None, None, 0.25)
+        return query, replace(target, gaps=terms[0]), Problem(match / 2 + 0.25, terms[0] / 2, terms[1] / 2)
+    gap = 2**-4 / (1 - 2**-1)  # A gap of any length. Each pair pays for the gaps that may follow it.
+    problem = Problem(
+        match / 2 + np.log2((1 - gap) / (1 + gap)), *(np.tile([-4, -1, 0, 0], (k + 1, 1)) for k in (n, m))
+    )
+    return ForwardQuery(Side(values), 0.5, -8, -2), target, problem
+
+
+@pytest.mark.parametrize("learned_gaps", [False, True])
+def test_the_forward_recurrence_equals_enumeration(rng, learned_gaps):
+    for n, m in [*rng.integers(1, 6, (10, 2)), (2, 12), (12, 2)]:
+        free, paths = forward_pair(rng, n, m, "letter", learned_gaps)[2], every_path(n, m, True)[1:]
+        for problem in free, without(free, random_cover(rng, n, m)):
+            odds, expected = np.exp2([problem.rescore(path) for path in paths]), np.zeros((n, m))
+            for path, share in zip(paths, odds / odds.sum(), strict=True):
+                for cell in pairs_of(path):
+                    expected[cell] += share
+            bits, posteriors = problem.forward_backward()
+            assert bits == pytest.approx(np.log2(odds.sum()), abs=1e-9)
+            assert_allclose(posteriors, expected, atol=1e-9)
+
+
+def assert_forward_equals(query, target, problem, covered=None):
+    """The kernel's powers and logarithms are short polynomials in single precision, hence the tolerances."""
+    bits, posteriors = problem.forward_backward()
+    assert query.score(target, covered) / np.log(2) == pytest.approx(bits, abs=2e-3, rel=1e-4)
+    assert_allclose(query.posteriors(target, covered), posteriors, rtol=0.01, atol=1e-4)
+    return bits
+
+
+FORWARD_FORMS = ["letter", "letters", "floats", "bytes"]
+
+
+@pytest.mark.parametrize("learned_gaps", [False, True])
+@pytest.mark.parametrize("form", FORWARD_FORMS)
+def test_forward_and_its_posteriors_equal_the_recurrence(rng, form, learned_gaps):
+    for n, m in (1, 1), (1, 20), (20, 1), (4, 15), (5, 16), (7, 17), (3, 48), (9, 49), (30, 33), (6, 100):
+        query, target, problem = forward_pair(rng, n, m, form, learned_gaps)
+        assert_forward_equals(query, target, problem)
+        assert_forward_equals(query, target, without(problem, covered := random_cover(rng, n, m)), covered)
+
+
+@pytest.mark.parametrize("learned_gaps", [False, True])
+@pytest.mark.parametrize("form", FORWARD_FORMS)
+def test_forward_holds_sums_far_past_single_precision(rng, form, learned_gaps):
+    query, target, problem = forward_pair(rng, 66, 66, form, learned_gaps, gain=40)
+    assert assert_forward_equals(query, target, problem) > 300
+    covered = Covered(np.arange(66) >= 22, np.arange(66) < 44)  # The stronger of the two alignments.
+    assert assert_forward_equals(query, target, without(problem, covered), covered) > 150
+
+
+@pytest.mark.parametrize("learned_gaps", [False, True])
+@pytest.mark.parametrize("form", FORWARD_FORMS)
+def test_batches_equal_single_pairs(rng, form, learned_gaps):
+    query, chosen = forward_pair(rng, 5, 40, form, learned_gaps)[0], np.array([3, 1, 2])
+    targets = [forward_pair(rng, n, 40, form, learned_gaps)[1] for n in (7, 30, 1, 55)]
+    joined = Sides.of(targets)
+    assert query.scores(joined, chosen).tolist() == [query.score(joined.side(k)) for k in chosen]
+    assert_allclose(query.scores(joined, chosen), [query.score(targets[k]) for k in chosen], atol=1e-4)
 
 
 @pytest.mark.parametrize("length", [1, 2, 37, 200])
 def test_scan_equals_the_pair_kernel_until_it_saturates(rng, length):
-    steps = rng.integers(-14, 9, (length, 27)).astype(float)
-    targets = [rng.integers(27, size=n).astype(np.uint8) for n in rng.integers(1, 90, 150)]
-    targets.append(steps.argmax(axis=1).astype(np.uint8)[:80])
-    lanes = Lanes.pack(np.concatenate(targets), np.cumsum([0, *map(len, targets)]))
-    query = Query(Side("A" * length, steps), Gaps.with_free_ends(-11, -2))
-    exact = np.array([query.score(Target(Side("A" * len(t), codes=t[:, None])), True) for t in targets])
-    assert len(lanes.order) == len(targets)
-    assert_array_equal(lanes.scan(byte_profile(steps), 11, 2), np.minimum(exact, SATURATED))
+    quarter_bits = rng.integers(-14, 9, (length, 27)).astype(float)
+    targets = [rng.integers(27, size=n).astype(np.uint8) for n in rng.integers(1, 90, 192)]
+    targets[0] = np.resize(quarter_bits.argmax(axis=1), 80).astype(np.uint8)
+    query, scan = PathQuery(Side(quarter_bits), Gaps.with_free_ends(-11, -2)), LetterScan(quarter_bits / 4, -2.75, -0.5)
+    exact = np.array([query.score(Side(codes=t[:, None]), True) for t in targets])
+    found = scan.gapped_bits(np.concatenate(targets), offsets_of(targets), np.arange(len(targets)))
+    assert_array_equal(4 * found, np.where(exact < SATURATED, exact, np.inf))
     assert (exact.max() > SATURATED) == (length > 2)
 
 
@@ -98,20 +188,6 @@ def test_mixture_equals_the_equations(rng, states):
     emissions, windows = softmax(rng.normal(size=(states, 20))), rng.integers(22, size=(41, 5)).astype(np.uint8)
     expected = softmax(bias + np.einsum("pja,jak->pk", COUNTS_OF_CODE[windows], weights)) @ emissions
     assert_allclose(StateMixture(bias, weights, emissions).predict_windows(windows), expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("width", [ROUGH_WIDTH, WIDTH])
-@pytest.mark.parametrize("length", [1, 2, 37, 200])
-def test_dot_scan_equals_the_pair_kernel_until_it_saturates(rng, length, width):
-    steps = rng.integers(-25, 26, (length, WIDTH)).astype(np.int8)
-    steps[0, :2] = dot_scan.LARGEST, -dot_scan.LARGEST
-    parts = [rng.integers(-9, 10, (n, WIDTH)).astype(np.int8) for n in rng.integers(1, 90, 100)]
-    targets, members = VectorTargets.of([*parts, steps[:80]]), np.arange(1, 101)
-    query = Query(Side("A" * length, steps[:, :width]), Gaps.with_free_ends(-2500, -300))
-    exact = np.array([query.score(Target(Side("A" * len(t), t[:, :width])), True) for t in [*parts[1:], steps[:80]]])
-    found = VectorLanes.pack(targets.vectors, targets.offsets, members, width).scan(steps, 2500, 300)
-    assert_array_equal(found, np.minimum(exact, dot_scan.SATURATED))
-    assert (exact.max() > dot_scan.SATURATED) == (length > 2)
 
 
 @pytest.mark.parametrize("length", [1, 30, 124, 125, 700])
@@ -126,8 +202,8 @@ def test_ungapped_scan_finds_the_best_stretch_that_ends_on_an_even_residue(rng, 
             running = np.maximum(np.append(0, running[:-1]) + steps[:, code], 0)
             best = max(best, running.max() * (j % 2))
         expected.append(best)
-    table, offsets = ungapped.spread(byte_profile(steps)), np.cumsum([0, *map(len, targets)])
-    assert ungapped.ungapped_scores(table, np.concatenate(targets), offsets).tolist() == expected
+    found = LetterScan(steps / 4, -3, -1).ungapped_bits(np.concatenate(targets), offsets_of(targets))
+    assert (4 * found).tolist() == expected
 
 
 def test_attention_and_gelu_equal_their_equations(rng):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from Bio.Align import PairwiseAligner, substitution_matrices
 from Bio.Seq import MutableSeq, Seq
+from Bio.SeqFeature import SeqFeature, SimpleLocation
 from Bio.SeqRecord import SeqRecord
 from pyhmmer.easel import Alphabet, TextSequence
 from reference import every_path, pairs_of, path_of
@@ -17,8 +18,10 @@ from skbio import Protein
 from support import GLOBINS, QUERY, random_protein
 
 from bio_ctxscore import ContextAligner, InputError, ProfileScorer, SettingError, load_provider
+from bio_ctxscore.alphabet import AMINO_ACIDS
 
 BLOSUM62 = substitution_matrices.load("BLOSUM62")
+PAM70 = substitution_matrices.load("PAM70")
 GAP_NAMES = [
     f"{step}_{place}_{kind}_score"
     for step in ("open", "extend")
@@ -54,6 +57,93 @@ def test_the_blastp_preset_works_with_a_matrix():
     assert ours.score(TARGET, QUERY.letters) == stock.score(TARGET, QUERY.letters)
 
 
+@pytest.mark.parametrize("mode", ["local", "global"])
+def test_the_blastp_preset_brings_its_matrix_and_gap_costs(mode):
+    ours, stock = ContextAligner("blastp", mode=mode), PairwiseAligner("blastp", mode=mode)
+    assert [getattr(ours, name) for name in GAP_NAMES] == [getattr(stock, name) for name in GAP_NAMES]
+    assert np.array_equal(ours.substitution_matrix, stock.substitution_matrix)
+    isoform = TARGET[5:60] + TARGET[70:]
+    assert ours.score(TARGET, isoform) == stock.score(TARGET, isoform)
+    assert ours.align(TARGET, isoform)[0] in stock.align(TARGET, isoform)
+
+
+def test_a_substitution_matrix_becomes_the_close_channel():
+    ours, stock = ContextAligner(mode="local"), PairwiseAligner(mode="local")
+    for aligner in ours, stock:
+        aligner.substitution_matrix, aligner.open_gap_score, aligner.extend_gap_score = PAM70, -11, -1
+    assert ours.score(TARGET, TARGET[20:50]) == stock.score(TARGET, TARGET[20:50])
+    plain = ContextAligner(mode="local", open_gap_score=-11, extend_gap_score=-1)
+    remote = GLOBINS[0].letters, GLOBINS[-1].letters
+    assert ours.score(*remote) == plain.score(*remote) != stock.score(*remote)
+
+
+@pytest.mark.parametrize("scorer", [None, "blosum62"])
+def test_a_matrix_edited_in_place_counts_for_its_own_aligner_alone(scorer):
+    aligner = ContextAligner("blastp") if scorer is None else ContextAligner(scorer=scorer)
+    before = aligner.score(TARGET, TARGET)
+    aligner.substitution_matrix["L", "L"] += 1
+    assert aligner.score(TARGET, TARGET) == before + TARGET.count("L")
+    assert pickle.loads(pickle.dumps(aligner)).score(TARGET, TARGET) == before + TARGET.count("L")
+    assert ContextAligner(scorer=scorer).score(TARGET, TARGET) == before
+
+
+@pytest.mark.parametrize("scorer", [None, "blosum62"])
+@pytest.mark.parametrize(
+    "gaps",
+    [
+        {"open_gap_score": -11},
+        {"extend_gap_score": -2},
+        {"gap_score": -4},
+        {"open_gap_score": -11, "extend_gap_score": -0.5},
+        {"open_gap_score": -11, "end_gap_score": 0},
+        {"open_gap_score": -11, "left_deletion_score": -0.5},
+    ],
+)
+def test_a_gap_score_that_covers_the_ends_prices_them_as_the_stock_class_does(scorer, gaps):
+    stock = PairwiseAligner(substitution_matrix=BLOSUM62, open_gap_score=-12, extend_gap_score=-1)
+    for name, score in gaps.items():
+        setattr(stock, name, score)
+    ours, fragment = ContextAligner(scorer=scorer, **gaps), TARGET[12:70] + TARGET[74:-9]
+    assert [getattr(ours, name) for name in GAP_NAMES] == [getattr(stock, name) for name in GAP_NAMES]
+    for pair in (TARGET, fragment), (fragment, TARGET):
+        assert ours.score(*pair) == ours.align(*pair).score == stock.score(*pair)
+
+
+def test_a_record_that_ends_in_a_stop_keeps_its_annotations():
+    record = SeqRecord(Seq(TARGET + "*"), "id", "name", "words", ["PDB:1"], [SeqFeature(SimpleLocation(3, 9), "site")])
+    record.annotations["organism"], record.letter_annotations["rank"] = "shark", list(range(len(record)))
+    shown = ContextAligner().align(record, QUERY.letters)[0].target
+    assert (shown.seq, shown.letter_annotations) == (TARGET, {"rank": list(range(len(TARGET)))})
+    for name in "id", "name", "description", "dbxrefs", "features", "annotations":
+        assert getattr(shown, name) == getattr(record, name)
+    assert record.seq == TARGET + "*"
+
+
+@pytest.mark.parametrize("mode", ["local", "global"])
+def test_a_function_or_an_array_is_a_scorer(mode):
+    matrix, query = BLOSUM62.copy(), GLOBINS[1].letters
+    matrix["A", "L"] = 2.5  # So that the order of the two sides counts.
+    settings = {"mode": mode, "open_gap_score": -7, "extend_gap_score": -1}
+    expected = PairwiseAligner(substitution_matrix=matrix, **settings).align(TARGET, query)
+    table = {(a, b): matrix[a, b] for a in AMINO_ACIDS for b in AMINO_ACIDS}
+    rows = [[table[a, b] for b in query] for a in TARGET]
+    for scorer in lambda a, b: table[a, b], np.array(rows), rows:
+        found = ContextAligner(scorer=scorer, **settings).align(TARGET, query)
+        assert found.score == expected.score
+        assert found[0] in expected
+    with pytest.raises(InputError, match="target length, query length"):
+        ContextAligner(scorer=np.array(rows)).align(TARGET[1:], query)
+    with pytest.raises(SettingError, match="finite"):
+        ContextAligner(scorer=np.full((3, 3), np.nan))
+
+
+def test_scores_that_are_not_log_odds_still_align():
+    aligner = ContextAligner(scorer=lambda a, b: float(a == b), gap_score=0)
+    assert aligner.score(TARGET, GLOBINS[1].letters) == PairwiseAligner(gap_score=0).score(TARGET, GLOBINS[1].letters)
+    with pytest.raises(SettingError, match="not log odds"):
+        aligner.posteriors("ACD", "ACD")
+
+
 def test_forbidden_gaps():
     aligner = ContextAligner(scorer="blosum62", gap_score=-np.inf)
     assert aligner.score("ACDW", "ACDW") == 30
@@ -62,9 +152,9 @@ def test_forbidden_gaps():
 
 def test_unset_gaps_follow_the_scorer_and_set_ones_stay():
     aligner = ContextAligner(extend_internal_gap_score=-2)
-    assert (aligner.open_internal_gap_score, aligner.end_gap_score) == (-10, 0)
-    aligner.scorer = "blosum62"
-    assert (aligner.open_internal_gap_score, aligner.extend_internal_gap_score) == (-12, -2)
+    assert (aligner.open_internal_gap_score, aligner.end_gap_score) == (-12, 0)
+    aligner.scorer = "crf"
+    assert (aligner.open_internal_gap_score, aligner.extend_internal_gap_score) == (-10, -2)
 
 
 def test_gap_changes_reach_prepared_sequences():
@@ -77,8 +167,6 @@ def test_gap_changes_reach_prepared_sequences():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"substitution_matrix": BLOSUM62},
-        {"scoring": "blastp"},
         {"scoring": "blastn"},
         {"match_score": 1},
         {"mismatch_score": -1},

@@ -1,5 +1,6 @@
 import io
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from bio_ctxscore import (
     search,
 )
 from bio_ctxscore.formats.a3m import parse_a3m
-from bio_ctxscore.scoring.sides import Side
+from bio_ctxscore.scoring.sides import Channel, Side
 
 FILE = STRUCTURES / "1A7G.cif.gz"
 TEMPLATE = Template.from_file(FILE)
@@ -118,16 +119,13 @@ def test_an_hmm_from_a_template_knows_burial_and_loops(ctxscore):
 
 
 def test_a_users_two_sided_scorer_aligns_and_searches():
+    def vectors(records, sign):
+        predictions = map(load_provider().predict, records)
+        return [Side(np.column_stack([4 * each - 0.2, np.full(len(each), sign * 0.5)])) for each in predictions]
+
     class Profiles:
-        bits_per_unit, open_gap_score, extend_gap_score = 1, -6, -1
-
-        def prepare_query(self, query):
-            predicted = load_provider().predict(query)
-            return Side(query.letters, np.column_stack([4 * predicted - 0.2, np.full(len(predicted), 0.5)]))
-
-        def prepare_target(self, target):
-            side = self.prepare_query(target)
-            return Side(side.letters, side.values * [*[1] * 20, -1])
+        def channels(self, comparison):
+            return [Channel("profiles", partial(vectors, sign=1), partial(vectors, sign=-1), 1, -6, -1)]
 
     (hits,) = search(QUERY, [*PROTEINS, QUERY], scorer=Profiles())
     assert hits[0].target == QUERY

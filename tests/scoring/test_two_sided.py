@@ -1,13 +1,14 @@
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from support import GLOBINS, PROTEINS, QUERY, mutated, random_protein
 
-from bio_ctxscore import ContextAligner, ProfileScorer, load_provider, load_scorer, search
+from bio_ctxscore import ContextAligner, ProfileScorer, index, load_provider, load_scorer, search
 from bio_ctxscore.scoring.pairwise import aligned_pairs
-from bio_ctxscore.scoring.two_sided import TwoSidedScorer
+from bio_ctxscore.scoring.sides import Comparison
 
 
 @pytest.mark.parametrize("mode", ["local", "global"])
@@ -27,15 +28,42 @@ def test_x_scores_minus_one_against_everything(mode):
 
 def test_a_pair_has_about_one_hit_whichever_is_the_query():
     (forwards,), (backwards,) = next(search(QUERY, GLOBINS[:1])), next(search(GLOBINS[0], [QUERY]))
-    assert forwards.query_span == pytest.approx(backwards.target_span, abs=5)  # One may be the one-sided path.
+    assert forwards.query_span == pytest.approx(backwards.target_span, abs=5)
     assert forwards.log_pvalue == pytest.approx(backwards.log_pvalue, rel=0.2)
 
 
 def test_profile_settings_make_a_scorer_one_sided():
-    assert isinstance(load_scorer("context", open_gap_score=-12), TwoSidedScorer)
     assert isinstance(load_scorer("context", admixture=0.8), ProfileScorer)
-    cheap = load_scorer("context", open_gap_score=-9)
-    assert list(search(QUERY, PROTEINS, scorer=cheap)) == list(search(QUERY, PROTEINS, scorer=cheap.one_sided))
+
+
+def test_gap_settings_keep_a_scorer_two_sided():
+    usual, dear = (load_scorer(**gaps).channels(Comparison()) for gaps in ({}, {"open_gap_score": -15}))
+    assert [channel.name for channel in dear] == [channel.name for channel in usual]
+    assert {channel.open_gap_score for channel in dear if not channel.aligned_by} == {-15}
+
+
+class Forwarding:
+    def __init__(self, inner):
+        self._inner = inner
+
+    def __getattr__(self, name):
+        return getattr(self._inner, name)
+
+
+def test_an_object_that_only_forwards_attributes_gets_identical_results(tmp_path):
+    outsider, queries = Forwarding(load_scorer("context")), [QUERY, *PROTEINS[:3]]
+    for options in {}, {"prefilter": True, "evalue": 0.01}, {"iterations": 2}:
+        assert list(search(queries, PROTEINS, scorer=outsider, **options)) == list(search(queries, PROTEINS, **options))
+    index(PROTEINS, tmp_path / "db", scorer=outsider)
+    assert list(search(queries, tmp_path / "db", scorer=outsider)) == list(search(queries, PROTEINS))
+    theirs, ours = (ContextAligner(scorer=scorer).align(GLOBINS[0], QUERY)[0] for scorer in (outsider, None))
+    assert (theirs.score, list(theirs)) == (ours.score, list(ours))
+
+
+def test_a_provider_may_have_attributes_of_any_name():
+    own = SimpleNamespace(predict=load_provider("crf").predict, admixture=load_provider("crf").admixture)
+    own.encoder = own.network = own.pair_arrays = "the user's own"
+    assert list(search(QUERY, PROTEINS, scorer=own)) == list(search(QUERY, PROTEINS, scorer="crf"))
 
 
 def test_a_saved_or_pickled_model_scores_the_same(tmp_path):

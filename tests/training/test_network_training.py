@@ -8,7 +8,7 @@ from support import PROTEINS, STRUCTURES, family, fasta, mutated, random_protein
 
 from bio_ctxscore import ContextAligner, SettingError, load_provider, search
 from bio_ctxscore.formats.records import SequenceRecord
-from bio_ctxscore.training import labels, pair_head
+from bio_ctxscore.training import labels
 from bio_ctxscore.training.columns import TrainingColumns
 
 
@@ -40,8 +40,8 @@ def test_a_network_learns_from_its_teacher(tmp_path, rng, ctxscore):
 
 
 def test_vectors_learn_to_align_and_to_search(tmp_path, rng, ctxscore, monkeypatch):
-    monkeypatch.setattr(pair_head, "_STEPS_A_ROUND", 60)
-    monkeypatch.setattr("bio_ctxscore.training.null_model._STEPS", 3000)
+    require(find_spec("torch"), "the extra [train]")
+    monkeypatch.setattr("bio_ctxscore.training.pair_head.BATCHES_AN_EPOCH", 10)
     domains = [
         SequenceRecord(f"d{fold}_{k}", f"e.{fold}.1.1", mutated(rng, ancestor, 0.25))
         for fold, ancestor in enumerate(random_protein(rng, 60) for _ in range(70))
