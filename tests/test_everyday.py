@@ -7,7 +7,7 @@ from support import PROTEINS, UNRELATED, mutated, random_protein
 from bio_ctxscore import ContextAligner, search
 
 LONG = [record.letters for record in UNRELATED if len(record.letters) >= 140 and "X" not in record.letters][:24]
-HIS_TAG = "MGSSHHHHHHSSGLVPRGSHM"
+HIS_TAG = "MGSSHHHHHHSS"
 SIGNAL_PEPTIDES = "MKYLLPTAAAGLLLLAAQPAMA", "MKWVTFISLLFLFSSAYS"  # PelB's and serum albumin's.
 
 

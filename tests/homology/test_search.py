@@ -65,6 +65,16 @@ def test_evalues_hold_on_real_unrelated_proteins(scorer):
     assert len(evalues) >= poisson.ppf(0.01, queries / 3) > 0
 
 
+@pytest.mark.parametrize("size", [8, 12, 30])
+def test_evalues_hold_for_peptides(size):
+    sources = [record for record in UNRELATED if len(record.letters) > 130][:20]
+    peptides = [record.letters[start : start + size] for record in sources for start in (20, 60, 100)]
+    found = search(peptides, [record for record in UNRELATED if record not in sources], evalue=1)
+    evalues = np.array([hit.evalue for hits in found for hit in hits])
+    for evalue in 0.01, 0.1, 1:
+        assert (evalues <= evalue).sum() <= poisson.ppf(0.99, 2 * evalue * len(peptides))
+
+
 def _biased(rng, kind):
     if kind == "coiled coil":
         return "".join(
