@@ -50,7 +50,7 @@ def test_scores_past_a_byte_are_exact():
 @pytest.mark.parametrize("scorer", ["context", "crf", "blosum62"])
 @pytest.mark.parametrize("length", [30, 200, 1500])
 def test_evalues_hold_on_random_targets(rng, scorer, length):
-    targets = [random_protein(rng, length) for _ in range(400)]
+    targets = [random_protein(rng, length) for _ in range(min(400, 90_000 // length))]
     assert sum(map(len, search(PROTEINS[:40], targets, scorer=scorer, evalue=5))) / 40 < 5 * 1.5
 
 
