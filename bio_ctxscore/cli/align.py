@@ -107,7 +107,9 @@ def run(options: Namespace) -> None:
 
     if options.target == options.query == "-":
         raise SettingError("only one side can come from standard input")
-    aligner, targets = ContextAligner(scorer=common.chosen_scorer(options), mode=options.mode), _targets(options)
+    gaps = {name.replace("_gap", "_internal_gap"): score for name, score in common.chosen_gaps(options).items()}
+    aligner = ContextAligner(scorer=common.chosen_scorer(options, with_gaps=False), mode=options.mode, **gaps)
+    targets = _targets(options)
     with (
         torch_threads(options.threads),
         common.open_output(options.output, options.target, options.query, options.scorer) as file,

@@ -70,16 +70,23 @@ def given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
-def chosen_scorer(options: Namespace) -> Any:
+def chosen_gaps(options: Namespace) -> dict[str, float]:
+    gaps = given(options, "open_gap_score", "extend_gap_score")
+    if not all(score <= 0 for score in gaps.values()):
+        raise SettingError("gap scores are negative, such as --open-gap-score -11")
+    return gaps
+
+
+def chosen_scorer(options: Namespace, *, with_gaps: bool = True) -> Any:
     """None if the inputs are to decide."""
     from bio_ctxscore.scoring.scorers import WithGaps, load_scorer
 
-    settings = given(options, "admixture", "half_neff", "offset", "open_gap_score", "extend_gap_score")
-    if max(settings.get("open_gap_score", 0), settings.get("extend_gap_score", 0)) > 0:
-        raise SettingError("gap scores are negative, such as --open-gap-score -11")
-    if settings and options.scorer is None and all(name.endswith("gap_score") for name in settings):
-        return WithGaps(**settings)
-    return load_scorer(options.scorer or "context", **settings) if settings else options.scorer
+    scorer, settings = options.scorer, given(options, "admixture", "half_neff", "offset")
+    if settings:
+        scorer = load_scorer(scorer or "context", **settings)
+    if with_gaps and (gaps := chosen_gaps(options)):
+        return WithGaps(scorer and load_scorer(scorer), **gaps)
+    return scorer
 
 
 def refuse_overwriting(output: Any, *inputs: Any) -> None:

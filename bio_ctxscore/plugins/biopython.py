@@ -152,7 +152,7 @@ class ContextAligner(PairwiseAligner):
         try:
             channel = self._cache.channels(Comparison(purpose="global"))[0]
         except SettingError:
-            channel = self._cache.channels(Comparison(target="structure", purpose="global"))[0]
+            channel = self._cache.channels(Comparison(target="structure", purpose="local"))[0]
         return channel.open_gap_score, channel.extend_gap_score
 
     def _set_gaps(self, chosen: dict[str, float]) -> None:

@@ -57,11 +57,9 @@ def test_a_template_means_threading(mode):
     aligner = pickle.loads(pickle.dumps(ContextAligner(mode=mode)))
     alignment = aligner.align(TEMPLATE, RELATIVE)[0]
     assert alignment.score == ContextAligner(mode=mode, scorer="threading").score(TEMPLATE, RELATIVE)
-    assert (
-        alignment.score
-        != aligner.score(TEMPLATE.letters, RELATIVE)
-        == ContextAligner(mode=mode, scorer="context").score(TEMPLATE, RELATIVE)
-    )
+    plain = ContextAligner(mode=mode, scorer="context")
+    threaded, unthreaded = ([each.score(TEMPLATE, query) for query in PROTEINS[:5]] for each in (aligner, plain))
+    assert threaded != unthreaded == [aligner.score(TEMPLATE.letters, query) for query in PROTEINS[:5]]
     assert {(15, 15), (60, 57)} <= set(map(tuple, alignment.indices.T.tolist()))
     assert aligner.posteriors(TEMPLATE, RELATIVE)[60].argmax() == 57
 

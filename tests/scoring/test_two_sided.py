@@ -21,8 +21,8 @@ def test_scores_are_symmetric_and_sum_along_the_path(mode):
 
 
 @pytest.mark.parametrize("mode", ["local", "global"])
-def test_x_scores_minus_one_against_everything(mode):
-    scores = ContextAligner(mode=mode).match_scores(QUERY.letters[:30] + "*X", "X" + QUERY.letters[:30])
+def test_x_scores_minus_one_against_everything_in_a_remote_pair(mode):
+    scores = ContextAligner(mode=mode).match_scores(GLOBINS[-1].letters + "*X", "X" + GLOBINS[0].letters)
     assert_allclose([*scores[-2:].ravel(), *scores[:, 0]], -1)
 
 
