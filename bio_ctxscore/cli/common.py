@@ -70,7 +70,7 @@ def given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
-def chosen_gaps(options: Namespace) -> dict[str, float]:
+def chosen_gaps(options: Namespace) -> dict[str, Any]:
     gaps = given(options, "open_gap_score", "extend_gap_score")
     if not all(score <= 0 for score in gaps.values()):
         raise SettingError("gap scores are negative, such as --open-gap-score -11")

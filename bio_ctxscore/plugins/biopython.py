@@ -207,7 +207,7 @@ class ContextAligner(PairwiseAligner):
         targets, queries = cache.encoded(records[0], comparison, False), cache.encoded(records[1], comparison, True)
         if len(queries.parts) == 1:
             return _Choice(targets.parts[0], queries.parts[0], records)
-        lines = [odds_lines(each, queries.summary, targets.summary) for each in queries.parts]
+        lines: Any = [odds_lines(each, queries.summary, targets.summary) for each in queries.parts]
         match = (pair := Pair(queries.parts, targets.parts, lines)).best_domain()
         channel = pair.aligning(match.channel if match else 0)
         return _Choice(targets.parts[channel], queries.parts[channel], records, pair, match)
