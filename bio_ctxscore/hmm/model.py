@@ -71,7 +71,9 @@ class ProfileHMM:
             profile = replace(profile, annotations={"ss_dssp": source.secondary_structure.replace("?", "-")})
         return cls(profile, *observed_transitions(profile.alignment, profile.neff), float(profile.neff.mean()))
 
-    from_sequence = from_alignment
+    @classmethod
+    def from_sequence(cls, sequence: Any) -> Self:
+        return cls.from_alignment(sequence)
 
     @classmethod
     def from_pyhmmer(cls, hmm: Any) -> Self:

@@ -86,10 +86,13 @@ def _channels(scorer: Scorer | None, matrix: Any, comparison: Comparison) -> Seq
     channels = list((scorer or load_scorer(default_scorer(comparison.target))).channels(comparison))
     if matrix is not None:
         close, names = MatrixScorer(matrix).channel(), [channel.name for channel in channels]
+        are_sequences = comparison[:2] == ("sequence", "sequence")
+        if are_sequences and names != ["close"] and not close.bits_per_unit > 0:
+            return [close]  # Without log odds, nothing can weigh it against the other channels.
         if "close" in names:
             at = names.index("close")
             channels[at] = replace(close, prior=channels[at].prior)
-        elif comparison[:2] == ("sequence", "sequence"):
+        elif are_sequences:
             channels.insert(0, close)
     return calibrated(channels, comparison) if len(channels) > 1 else channels
 
@@ -109,6 +112,7 @@ class ContextAligner(PairwiseAligner):
 
     `scorer` is a name, a model file's path, a provider, a scorer, a function of two letters or an array of scores.
     Of its channels, the one that explains a pair best aligns it, and a `substitution_matrix` becomes the close one.
+    A matrix that is not log odds aligns alone.
     Scores are in half-bits, or in a matrix's own unit. Gap scores left unset take the scorer's, and end gaps are
     then free. With no scorer given, a `Template` as the target means threading.
     """
@@ -141,9 +145,9 @@ class ContextAligner(PairwiseAligner):
         self._use_matrix(given.copy() if is_instance(given, "Bio.Align.substitution_matrices", "Array") else None)
 
     def _use_matrix(self, matrix: Any) -> None:
-        super().__setattr__("substitution_matrix", matrix)
         scorer, held = None if self._scorer_given is None else self._scorer, None if matrix is None else matrix.copy()
         cache = EncodingCache(partial(_channels, scorer, held))
+        super().__setattr__("substitution_matrix", matrix)
         self.__dict__.update(_cache=cache, _matrix_bytes=None if matrix is None else matrix.tobytes())
         self._set_gaps(self._chosen_gaps)
 

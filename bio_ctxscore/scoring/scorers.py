@@ -50,6 +50,11 @@ class WithGaps:
     open_gap_score: float | None = None
     extend_gap_score: float | None = None
 
+    def __post_init__(self) -> None:
+        for name in _GAP_OPTIONS:
+            if (score := getattr(self, name)) is not None and not score <= 0:
+                raise SettingError(f"{name} is 0 or negative, such as -11, not {score}")
+
     def _changed(self, channel: Channel) -> Channel:
         if channel.aligned_by:
             return channel

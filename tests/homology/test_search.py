@@ -7,7 +7,7 @@ from Bio import SearchIO
 from scipy.stats import poisson
 from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, UNRELATED, fasta, mutated, random_protein
 
-from bio_ctxscore import InputError, InputWarning, ProfileScorer, SettingError, search
+from bio_ctxscore import InputError, InputWarning, ProfileScorer, SettingError, load_scorer, search
 from bio_ctxscore.formats.a3m import a3m_rows
 
 FILES = EXAMPLES / "query.fa", EXAMPLES / "proteins.fa"
@@ -133,6 +133,12 @@ def test_mistakes(tmp_path):
     for options in {"evalue": 0}, {"iterations": 0}, {"threads": -1}, {"scorer": ProfileScorer(open_gap_score=-2)}:
         with pytest.raises(SettingError):
             list(search(*FILES, **options))
+
+
+@pytest.mark.parametrize("score", [3, np.nan])
+def test_a_gap_score_that_is_no_cost_is_refused(score):
+    with pytest.raises(SettingError, match="negative"):
+        load_scorer("context", open_gap_score=score)
 
 
 @pytest.fixture

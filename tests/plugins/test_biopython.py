@@ -144,6 +144,19 @@ def test_scores_that_are_not_log_odds_still_align():
         aligner.posteriors("ACD", "ACD")
 
 
+@pytest.mark.parametrize("name", ["FENG", "RISLER"])
+def test_a_matrix_that_is_not_log_odds_gives_the_stock_scores(name):
+    settings = {"substitution_matrix": substitution_matrices.load(name), "open_gap_score": -9, "extend_gap_score": -1}
+    pair = TARGET, GLOBINS[1].letters
+    assert ContextAligner(**settings).score(*pair) == pytest.approx(PairwiseAligner(**settings).score(*pair))
+
+
+def test_repeats_are_aligned_under_the_gap_scores_that_were_set():
+    aligner = ContextAligner(scorer="blosum62", mode="local", gap_score=-30)
+    found = aligner.align_repeats(TARGET * 2, QUERY.letters, 2)
+    assert [alignment.score for alignment in found] == [aligner.score(TARGET, QUERY.letters)] * 2
+
+
 def test_forbidden_gaps():
     aligner = ContextAligner(scorer="blosum62", gap_score=-np.inf)
     assert aligner.score("ACDW", "ACDW") == 30
