@@ -83,7 +83,8 @@ class Pair:
             match, leader = self._best_match(bounds, covered)
             if match is None or leader is None:
                 return
-            yield match
+            if covered is None or match.log_count <= _FURTHER_LOG_COUNT:
+                yield match
             limit[0], stands = min(limit[0], _FURTHER_LOG_COUNT), match.log_count <= _FURTHER_LOG_COUNT
             covered, in_vain = covering(covered, match.path if stands else leader, *lengths), in_vain + (not stands)
             if -np.logaddexp.reduce(bounds) > limit[0] or (covered.target.all() and covered.query.all()):

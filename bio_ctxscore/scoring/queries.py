@@ -21,6 +21,7 @@ from bio_ctxscore.scoring.pairwise import (
 from bio_ctxscore.scoring.sides import Channel, Covered, Side, Sides
 
 _LN2 = math.log(2)
+_REVERSE_PRIOR = 1 / 256  # Of that null against the plain one, as for HMMER's null2.
 _COMPOSITION_REACH = 8  # Positions to either side, about a membrane helix in all.
 _NEIGHBOURS = np.delete(np.arange(-_COMPOSITION_REACH, _COMPOSITION_REACH + 1), _COMPOSITION_REACH)
 # What a gap costs in expected pairs. Without it, unsure stretches shred into insertions beside deletions.
@@ -132,7 +133,8 @@ class Query:
         outside = np.ones(len(self.side), bool)
         outside[first:last] = False
         covered = Covered(np.ones(stop - start, bool), outside)
-        return self.forward(target[start:stop].reversed(), covered) - math.log((stop - start) * (last - first))
+        starts = (stop - start) * (last - first)
+        return self.forward(target[start:stop].reversed(), covered) + math.log(_REVERSE_PRIOR / starts)
 
     def _composition_score(self, target: Side, corners: Integers) -> float:
         """The path's score with each pair's odds replaced by their mean over the query's neighbouring positions."""
