@@ -6,17 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bio_ctxscore.alphabet import BACKGROUND, Codes, Floats, Integers, offsets_of
+from bio_ctxscore.alphabet import BACKGROUND, Codes, Floats, Integers
 from bio_ctxscore.kernels import scan, ungapped
-from bio_ctxscore.kernels.network import window_means
 from bio_ctxscore.kernels.vector import TABLE_SIZE
-from bio_ctxscore.scoring.one_sided import letter_scores
+from bio_ctxscore.scoring.pssm import against_own_composition
 
 _UNITS_A_BIT = 4
-_PSSM_GAPS = -5.0, -0.5  # Bits.
+PSSM_GAPS = -5.0, -0.5  # Bits.
 _DECOY_COUNT, _DECOY_LENGTH = 256, 128
-_COMPOSITION_SHARE = 0.7  # How far the null moves to the query's own composition, in log space.
-_COMPOSITION_REACH = 40  # Residues to either side.
 _WORTHWHILE_SHARE = 1 / 6  # With fewer lanes in use, Forward is faster than the scan.
 _IDLE_SHARE = 0.5  # A filter that passes more is left out.
 
@@ -77,17 +74,6 @@ def _decoys() -> tuple[Codes, Integers]:
     return codes, np.arange(_DECOY_COUNT + 1) * _DECOY_LENGTH
 
 
-def _against_own_composition(bits: Floats) -> Floats:
-    """Rescore log odds against a null that leans to the profile's local composition, so that fewer strangers pass."""
-    probabilities = BACKGROUND * np.exp2(bits[:, :20])
-    local = window_means(
-        probabilities / probabilities.sum(axis=1, keepdims=True), offsets_of([bits]), _COMPOSITION_REACH
-    )
-    null = BACKGROUND * ((local + 1e-8) / BACKGROUND) ** _COMPOSITION_SHARE
-    shift = letter_scores(null / null.sum(axis=1, keepdims=True), BACKGROUND)
-    return bits - shift * (bits.max(axis=1, keepdims=True) > 0)  # An X still gains nothing.
-
-
 def _threshold(chance: Floats, rate: float) -> tuple[float, float]:
     """Return (a, b), such that this share of random targets of length n score over a + b ln n. By Gumbel's moments."""
     scale = (
@@ -100,7 +86,7 @@ class PssmFilter:
     """A query's PSSM in half-bits, scanned without gaps and then with them."""
 
     def __init__(self, pssm: Floats, rates: PassRates) -> None:
-        self.scan, (codes, offsets) = LetterScan(_against_own_composition(pssm / 2), *_PSSM_GAPS), _decoys()
+        self.scan, (codes, offsets) = LetterScan(against_own_composition(pssm / 2), *PSSM_GAPS), _decoys()
         self.gapped = _threshold(self.scan.gapped_bits(codes, offsets, np.arange(_DECOY_COUNT)), rates.gapped)
         self.ungapped = (
             _threshold(self.scan.ungapped_bits(codes, offsets), rates.ungapped) if rates.ungapped < 1 else None

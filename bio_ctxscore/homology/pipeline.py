@@ -10,16 +10,17 @@ import numpy as np
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.model import as_hmm
-from bio_ctxscore.homology.filters import LetterScan, PassRates, PssmFilter
+from bio_ctxscore.homology.filters import PSSM_GAPS, LetterScan, PassRates, PssmFilter
 from bio_ctxscore.homology.hits import Domain, Hit, ModelDetails
 from bio_ctxscore.homology.shards import Shard
 from bio_ctxscore.scoring.calibration import bundled_calibrations, summary_of
 from bio_ctxscore.scoring.pair import Match, Pair, odds_lines
 from bio_ctxscore.scoring.pairwise import MAX_POSTERIOR_CELLS, aligned_pairs
 from bio_ctxscore.scoring.queries import Query, query_of
-from bio_ctxscore.scoring.sides import Channel, Comparison, Side, Sides
+from bio_ctxscore.scoring.sides import Channel, Comparison, Covered, Side, Sides
 
 _LN2 = math.log(2)
+_ENVELOPE = 10  # Positions to either side of a domain.
 _FORWARD_MARGIN = 20.0  # Bits that the sum over all alignments may add to the best one's, near the threshold.
 
 
@@ -66,21 +67,33 @@ def encode_queries(
 def _forward(query: Query, sides: Sides, places: Integers, needed: Floats | None) -> Floats:
     """Return Forward's sums. Where a scan of the same scores falls far short of those `needed`, NaN stands for one."""
     channel, sums, worthwhile = query.channel, np.full(len(places), np.nan), np.ones(len(places), bool)
+    if not channel.prior:
+        return sums
     if needed is not None and channel.encode_targets is None and channel.recurrence is None:
         query.side.check_fits(sides)
         gaps = channel.open_gap_score, channel.extend_gap_score
         bits = query.side.values[:, : sides.width] * channel.bits_per_unit - channel.unpaired_bits
-        scan = LetterScan(bits, *(channel.bits_per_unit * (score or 0) for score in gaps))
+        costs = [channel.bits_per_unit * (score or 0) for score in gaps] if query.side.gaps is None else PSSM_GAPS
+        scan = LetterScan(bits, *costs)
         worthwhile = _LN2 * (scan.gapped_bits(sides.codes[:, 0], sides.offsets, places) + _FORWARD_MARGIN) >= needed
     sums[worthwhile] = query.forward_each(sides, places[worthwhile])
     return sums
 
 
+def _domain_posteriors(query: Query, target: Side, corners: Integers) -> Floats | None:
+    """Those of a path's pairs, given that a domain lies about there. Other copies of it would share the probability."""
+    (start, first), (stop, last) = np.maximum(corners[0] - _ENVELOPE, 0), corners[-1] + _ENVELOPE
+    envelope, outside = target[start:stop], np.ones(len(query.side), bool)
+    if len(envelope) * len(outside) > MAX_POSTERIOR_CELLS:
+        return None
+    outside[first:last] = False
+    posteriors = query.local_posteriors(envelope, Covered(np.ones(len(envelope), bool), outside))
+    return posteriors[aligned_pairs(corners - [start, 0])]
+
+
 def _details(pair: Pair, match: Match, summaries: Sequence[Floats]) -> ModelDetails:
     query, target = (sides[pair.aligning(match.channel)] for sides in (pair.queries, pair.targets))
-    posteriors = None
-    if len(target) * len(query.side) <= MAX_POSTERIOR_CELLS:
-        posteriors = query.local_posteriors(target, match.covered)[aligned_pairs(match.path.corners)]
+    posteriors = _domain_posteriors(query, target, match.path.corners)
     intercept, slope = bundled_calibrations()["homology"]
     probability = 1 / (1 + math.exp(min(slope * match.log_count - intercept, 700)))
     bits = (query.channel.bits_per_unit * score for score in (match.path.score, match.path.structure_score))

@@ -112,5 +112,5 @@ def bundled_calibrations() -> Mapping[str, Any]:
 
 @cache
 def bundled_calibration(name: str) -> Calibration | None:
-    """That of a kind of channel whose scores are alike under any provider: matrix, profile, model or five_state."""
+    """That of a kind of channel whose scores are alike under any provider."""
     return Calibration.from_arrays(named_group(bundled_calibrations(), f"{name}_"))

@@ -9,28 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND, LETTERS, MEANINGS, Floats, encode
+from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND, LETTERS, Floats, encode
 from bio_ctxscore.context.matrices import SubstitutionMatrix, named_matrix
 from bio_ctxscore.context.providers import HALF_NEFF, add_pseudocounts, counted, load_provider
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.records import SequenceRecord
+from bio_ctxscore.hmm.model import as_hmm
 from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.profiles.profile import check_admixture
-from bio_ctxscore.scoring.calibration import LOG_ODDS, bundled_calibration
+from bio_ctxscore.scoring.calibration import LOG_ODDS, Calibration, bundled_calibration
 from bio_ctxscore.scoring.pairwise import to_grid
+from bio_ctxscore.scoring.pssm import (
+    IS_UNKNOWN,
+    MODEL_GAP_SCORES,
+    against_own_composition,
+    letter_scores,
+    transition_scores,
+)
 from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
-# MEMBERS[a, letter] is 1 if the letter may stand for amino acid a.
-MEMBERS = np.array([[acid in MEANINGS.get(letter, letter) for letter in LETTERS] for acid in AMINO_ACIDS], float)
-IS_UNKNOWN = ~MEMBERS.any(axis=0)
 _UNKNOWN_SCORE = -1.0  # Half-bits, so that a run of X gains nothing.
 _GREATEST_OFFSET = 0.1  # Bits. Past it, chance alignments grow with the sequences.
-_COPY_IDENTITY = 0.9
-
-
-def letter_scores(probabilities: Floats, null: Floats) -> Floats:
-    """Return log odds in bits for each of LETTERS, from two sets of frequencies of the 20 amino acids."""
-    return np.log2((probabilities @ MEMBERS + 1e-9) / (null @ MEMBERS + 1e-9))
+_COPY_IDENTITY, _IDENTICAL_PRIOR = 0.9, 0.02
 
 
 def _five_state_channels(provider: Any, comparison: Comparison) -> Sequence[Channel]:
@@ -44,7 +44,8 @@ def _frequencies(records: Sequence[Any]) -> list[Side]:
     sides = []
     for profile in map(as_profile, records):
         shares = np.pad(profile.frequencies, ((0, 0), (0, len(LETTERS) - 20)))
-        sides.append(Side((np.eye(len(LETTERS))[profile.codes] if profile.is_single_sequence else shares).astype("f")))
+        shares = np.eye(len(LETTERS))[profile.codes] if profile.is_single_sequence else shares
+        sides.append(Side(shares.astype(np.float32), gaps=np.zeros((len(profile) + 1, 4))))
     return sides
 
 
@@ -83,18 +84,22 @@ class ProfileScorer:
     def pssms(self, records: Sequence[Any]) -> list[Side]:
         return [self._pssm(record) for record in records]
 
-    def query_channel(self) -> Channel:
-        """The query's profile against the target's residues."""
-        gaps: Any = {"open_gap_score": self.open_gap_score, "extend_gap_score": self.extend_gap_score}
-        calibration = bundled_calibration("profile")
-        return Channel(
-            "profile", self.pssms, **gaps, null="composition", calibration=calibration, encode_pssms=self.pssms
-        )
+    def _models(self, records: Sequence[Any]) -> list[Side]:
+        terms = (transition_scores(as_hmm(record)) for record in records)
+        return [
+            Side(pssm.values + stay[:, None].astype(np.float32), gaps=gaps)
+            for pssm, (stay, gaps) in zip(self.pssms(records), terms, strict=True)
+        ]
 
-    def target_channel(self) -> Channel:
-        """The target's profile against the query's residues, or their observed frequencies."""
-        own: Any = {"encode_queries": _frequencies, "encode_targets": self.pssms}
-        return replace(self.query_channel(), **own, calibration=bundled_calibration("model"))
+    def query_model_channel(self) -> Channel:
+        """The query's emissions and transitions against the target's residues."""
+        calibration = bundled_calibration("query_model")
+        return Channel("close", self._models, None, 0.5, *MODEL_GAP_SCORES, null="composition", calibration=calibration)
+
+    def target_model_channel(self) -> Channel:
+        """The target's emissions and transitions against the query's residues, or their observed frequencies."""
+        own: Any = {"encode_queries": _frequencies, "encode_targets": self._models}
+        return replace(self.query_model_channel(), **own, calibration=bundled_calibration("target_model"))
 
     def channels(self, comparison: Comparison) -> Sequence[Channel]:
         if comparison.target == "model":
@@ -103,8 +108,10 @@ class ProfileScorer:
             return _five_state_channels(self.provider, comparison)
         if comparison.purpose == "search" and self.offset > _GREATEST_OFFSET:
             raise SettingError(f"a search needs a score offset of at most {_GREATEST_OFFSET} bits")
+        gaps = self.open_gap_score, self.extend_gap_score
+        channel = Channel("profile", self.pssms, None, 0.5, *gaps, null="composition", encode_pssms=self.pssms)
         # A raised offset lifts chance scores, so the bundled calibration does not hold.
-        return [replace(self.query_channel(), calibration=None) if self.offset > 0 else self.query_channel()]
+        return _for_purpose(channel, comparison, bundled_calibration("profile") if self.offset <= 0 else None)
 
     def __repr__(self) -> str:
         return f"ProfileScorer({self.provider!r}, admixture={self.admixture}, offset={self.offset})"
@@ -151,7 +158,9 @@ class MatrixScorer:
         return Channel("close", self._queries, None, self.bits_per_unit, *gaps, **own)
 
     def channels(self, comparison: Comparison) -> Sequence[Channel]:
-        return _five_state_channels(self.provider, comparison) if comparison.target == "model" else [self.channel()]
+        if comparison.target == "model":
+            return _five_state_channels(self.provider, comparison)
+        return _for_purpose(self.channel(), comparison, bundled_calibration("adjusted_matrix"))
 
 
 class ArrayScorer:
@@ -188,21 +197,37 @@ def _copies(records: Sequence[Any]) -> list[Side]:
     return [Side(_copy_scores()[encode(record.letters)]) for record in records]
 
 
-def close_channels(provider: Any, comparison: Comparison, priors: Sequence[float]) -> list[Channel]:
-    """The channels that stand beside a learned one, with these two priors.
+def _identical(aligned_by: Channel, prior: float) -> Channel:
+    """Tests whether the shorter side is a near copy of part of the other, as peptides, isoforms and repeats are.
 
-    'identical' tests whether the shorter side is a near copy of part of the other, as peptides, isoforms and repeats
-    are. A tag that two proteins share leaves most positions unpaired, so it needs no null correction.
+    A tag that two proteins share leaves most positions unpaired, so it needs no null correction.
     """
+    own: Any = {"unpaired_bits": -1.5, "null": None, "aligned_by": aligned_by.name, "calibration": LOG_ODDS}
+    return Channel("identical", _copies, None, 0.5, -20, -1, prior, **own)
+
+
+def _for_purpose(channel: Channel, comparison: Comparison, calibration: Calibration | None) -> list[Channel]:
+    """A lone PSSM aligns by its own scores. A search weighs them against the query's composition."""
+    if comparison.purpose != "search":
+        return [channel]
+
+    def adjusted_pssms(records: Sequence[Any]) -> list[Side]:
+        return [Side(2 * against_own_composition(pssm.values / 2)) for pssm in channel.pssms(records)]
+
+    own: Any = {"null": "composition", "aligned_by": channel.name, "calibration": calibration}
+    adjusted = Channel("adjusted", adjusted_pssms, prior=1 - _IDENTICAL_PRIOR, **own)
+    return [replace(channel, prior=0, calibration=LOG_ODDS), adjusted, _identical(channel, _IDENTICAL_PRIOR)]
+
+
+def close_channels(provider: Any, comparison: Comparison, priors: Sequence[float]) -> list[Channel]:
+    """The channels that stand beside a learned one. `priors` are those of 'identical' and 'close'."""
     if comparison.target == "model":
-        close = ProfileScorer(provider).target_channel()
+        close = ProfileScorer(provider).target_model_channel()
     elif comparison.query == "model":
-        close = ProfileScorer(provider).query_channel()
+        close = ProfileScorer(provider).query_model_channel()
     else:
         close = _blosum62()
-    own: Any = {"unpaired_bits": -1.5, "null": None, "aligned_by": close.name, "calibration": LOG_ODDS}
-    identical = Channel("identical", _copies, None, 0.5, -20, -1, priors[0], **own)
-    return [replace(close, prior=priors[1], encode_pssms=None), identical]
+    return [replace(close, prior=priors[1], encode_pssms=None), _identical(close, priors[0])]
 
 
 @cache

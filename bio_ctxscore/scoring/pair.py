@@ -34,7 +34,8 @@ def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) ->
     assert calibration is not None
     intercepts = calibration.intercepts(query_summary, target_summaries)
     offsets = calibration.slope * query.length_terms(target_summaries[..., 0]) - intercepts
-    return math.log(query.channel.prior) + offsets, np.full_like(offsets, calibration.slope)
+    log_prior = math.log(query.channel.prior) if query.channel.prior else -math.inf
+    return log_prior + offsets, np.full_like(offsets, calibration.slope)
 
 
 class Pair:
@@ -53,6 +54,8 @@ class Pair:
 
     def _bound(self, channel: int, covered: Covered | None) -> float:
         """ln(prior / count) before the null correction, which only lowers it."""
+        if not self.queries[channel].channel.prior:
+            return -math.inf
         total = self._sums[channel] if covered is None and self._sums is not None else math.nan
         if math.isnan(total):
             total = self.queries[channel].forward(self.targets[channel], covered)
@@ -62,7 +65,7 @@ class Pair:
         """Return the best alignment that is left, and the one that led before the null corrections."""
         paths, odds = dict[int, Path](), dict[int, float]()
         for channel in sorted(range(len(bounds)), key=lambda k: -bounds[k]):
-            if bounds[channel] < max(odds.values(), default=-math.inf) - _NEGLIGIBLE:
+            if bounds[channel] <= max(odds.values(), default=-math.inf) - _NEGLIGIBLE:
                 break
             if (aligning := self.aligning(channel)) not in paths:
                 paths[aligning] = self.queries[aligning].align(self.targets[aligning], True, covered)

@@ -56,7 +56,7 @@ class WithGaps:
                 raise SettingError(f"{name} is 0 or negative, such as -11, not {score}")
 
     def _changed(self, channel: Channel) -> Channel:
-        if channel.aligned_by:
+        if channel.unpaired_bits:  # It tests for a near copy, whatever the gaps.
             return channel
         if channel.open_gap_score is None:
             raise SettingError(LEARNED_GAPS)

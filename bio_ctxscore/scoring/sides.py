@@ -26,8 +26,8 @@ class Side:
     query's values at those codes, or `values` (length, width), and a match scores the dot product. A target's values
     may be int8 within +-LARGEST_BYTE, in a width divisible by 4, which is faster and a quarter of the size.
 
-    With learned gaps both sides have `gaps` (length + 1, 4). Row i holds the open and extend scores of a gap
-    before position i, and what position i adds when it opens or extends a gap inside the other side.
+    The query, or both sides, may have `gaps` (length + 1, 4), which add to the channel's. Row i holds the open and
+    extend scores of a gap before position i, and what position i adds when it opens or extends a gap in the other side.
     """
 
     values: Any = None
@@ -70,7 +70,7 @@ class Side:
 
     def check_fits(self, target: "Side | Sides") -> None:
         fits = target.width <= self.width if target.values is None else target.width == self.width
-        if not fits or (self.gaps is None) != (target.gaps is None):
+        if not fits or (self.gaps is None and target.gaps is not None):
             raise SettingError("the scorer encoded a query and a target that do not fit each other")
 
     def reversed(self) -> "Side":
@@ -145,8 +145,8 @@ class Channel:
     - `encode_queries` and `encode_targets` take records, alignments, profiles or templates, which all have an `id`
       and `letters`, and give a `Side` for each. Without `encode_targets`, a target is its codes in LETTERS.
     - Scores are in units of `bits_per_unit`. The gap scores are None if the sides carry learned ones.
-    - `prior` is the channel's share of the false hits. `unpaired_bits` is added to the Forward score for each
-      position of the shorter side that an alignment leaves out.
+    - `prior` is the channel's share of the false hits, or 0 if it only aligns. `unpaired_bits` is added to the
+      Forward score for each position of the shorter side that an alignment leaves out.
     - `null` names the null correction: the aligned region's 'composition', or its score in 'reverse'.
     - With a `precision`, an alignment has the most expected correct pairs, and a local one keeps those pairs whose
       posterior is over that share of the highest. Without, it is the best path. A channel that only weighs

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats
+from bio_ctxscore.context.matrices import named_matrix
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.arrays import as_group
 from bio_ctxscore.formats.records import SequenceRecord
@@ -14,10 +15,9 @@ from bio_ctxscore.profiles import Profile
 from bio_ctxscore.scoring.calibration import Calibration, summary_of
 from bio_ctxscore.scoring.chance import calibrate
 from bio_ctxscore.scoring.five_state import HMMScorer
-from bio_ctxscore.scoring.one_sided import ProfileScorer
+from bio_ctxscore.scoring.one_sided import MatrixScorer, ProfileScorer
 from bio_ctxscore.scoring.pair import odds_lines
 from bio_ctxscore.scoring.queries import query_of
-from bio_ctxscore.scoring.scorers import load_scorer
 from bio_ctxscore.scoring.sides import Channel, Comparison, Sides
 from bio_ctxscore.structure import Template
 from bio_ctxscore.training.flanks import Flanks
@@ -61,7 +61,9 @@ def pieces_of(
             length = int(np.exp(rng.uniform(np.log(12), np.log(60))))
             record = _joined(parts, slice(start := rng.integers(max(len(letters) - length, 0) + 1), start + length))
         elif form == 1:
-            record = _joined(parts := parts + [domains[n] for n in rng.integers(len(domains), size=rng.integers(1, 10))])
+            record = _joined(
+                parts := parts + [domains[n] for n in rng.integers(len(domains), size=rng.integers(1, 10))]
+            )
         elif form == 2 and flanks:
             record = SequenceRecord("piece", "", flanks.around(letters, rng).letters)
         elif form == 3 and profiles and letters in profiles:
@@ -106,13 +108,15 @@ def train_bundled_calibrations(
     """Return the arrays of `bundled_calibrations`, and so calibrate every matrix and every provider."""
     rng = np.random.default_rng(seed)
     sequences, families = pieces_of(domains, rng, flanks, None, count), pieces_of(domains, rng, flanks, profiles, count)
-    (matrix,), context = load_scorer("blosum62").channels(Comparison()), ProfileScorer("crf")
+    blosum62, crf = MatrixScorer(named_matrix("blosum62")), ProfileScorer("crf")
     five_state = HMMScorer(two_sided=False, precision=None).channels(Comparison("model", "model"))[0]
     half = families[: len(families) // 2]
     jobs = {
-        "matrix": (matrix, sequences, sequences),
-        "profile": (context.query_channel(), families, sequences),
-        "model": (context.target_channel(), half, families),
+        "matrix": (blosum62.channel(), sequences, sequences),
+        "adjusted_matrix": (blosum62.channels(Comparison())[1], families, sequences),
+        "profile": (crf.channels(Comparison())[1], families, sequences),
+        "query_model": (crf.query_model_channel(), families, sequences),
+        "target_model": (crf.target_model_channel(), half, families),
         "five_state": (five_state, half, families),
     }
     fitted = {name: train_calibration(*job) for name, job in jobs.items()}
