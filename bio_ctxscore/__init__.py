@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bio_ctxscore.homology.hits import Domain, Hit, Hits
     from bio_ctxscore.homology.indexing import index
     from bio_ctxscore.homology.searching import search
+    from bio_ctxscore.multiple.aligning import align_multiple
     from bio_ctxscore.plugins.biopython import ContextAligner
     from bio_ctxscore.plugins.pyhmmer import ContextBuilder, add_context_pseudocounts
     from bio_ctxscore.profiles import Profile
@@ -37,6 +38,7 @@ __all__ = [
     "SettingError",
     "Template",
     "add_context_pseudocounts",
+    "align_multiple",
     "index",
     "load_provider",
     "load_scorer",
@@ -62,6 +64,7 @@ _HOMES = {
     "HMMScorer": "scoring.five_state",
     "ProfileHMM": "hmm.model",
     "read_hmms": "hmm.model",
+    "align_multiple": "multiple.aligning",
     "index": "homology.indexing",
     "search": "homology.searching",
 }

@@ -4,6 +4,8 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.records import MSA, SequenceRecord, clean_chains, clean_letters
 
@@ -91,12 +93,25 @@ def _family(value: Any) -> tuple[Any, Any, Any]:
     return own.get("identifier"), own.get("accession"), reference or columns.get("state", "").replace("I", ".")
 
 
+def _gapped_rows(alignment: Any) -> list[str]:
+    """Biopython reads all rows' coordinates to give one row, which takes minutes for a thousand."""
+    steps = np.diff(alignment.coordinates)
+    if ((steps != 0) & (steps != np.abs(steps).max(axis=0, initial=0))).any():  # Reversed or translated rows.
+        return list(alignment)
+    widths, rows = steps.max(axis=0, initial=0), []
+    for member, corners, own in zip(alignment.sequences, alignment.coordinates, steps, strict=True):
+        row, aligned = np.full(widths.sum(), "-"), member[corners[0] : corners[-1]]
+        row[np.repeat(own > 0, widths)] = list((_fields(aligned) or ("", "", aligned))[2])
+        rows.append(row.tobytes().decode("utf-32"))
+    return rows
+
+
 def as_alignment(value: Any, default_id: str = "alignment") -> MSA | None:
     """Return our form of an alignment, or None if `value` is not one. `value` is left as it is."""
     if isinstance(value, MSA):
         return value
     if is_instance(value, "Bio.Align", "Alignment"):
-        members, rows = value.sequences, list(value)
+        members, rows = value.sequences, _gapped_rows(value)
     elif is_instance(value, "Bio.Align", "MultipleSeqAlignment") or is_instance(value, "skbio.alignment", "TabularMSA"):
         members = list(value)
         rows = [(_fields(member) or ("", "", ""))[2] for member in members]

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from bio_ctxscore import __version__
-from bio_ctxscore.cli import align, index, profile, search, train
+from bio_ctxscore.cli import align, index, msa, profile, search, train
 from bio_ctxscore.errors import ContextScoreError, InputWarning, SkipCountWarning
 
 _REMEDIES = (
@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="ctxscore", description="Protein alignment and search with context-specific scores.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (search, align, profile, index, train):
+    for module in (search, align, msa, profile, index, train):
         module.add_command(commands)
     options = parser.parse_args(arguments)
     # Our own threads do the work, and one BLAS thread makes training reproducible.

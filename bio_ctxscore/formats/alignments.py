@@ -83,8 +83,8 @@ def read_alignments(path: PathLike) -> Iterator[MSA]:
             yield msa
 
 
-def alignment_format(path: PathLike) -> str:
-    """Return the one of ALIGNMENT_FORMATS that a file of this name is to hold: A3M if the name says nothing."""
+def alignment_format(path: PathLike, default: str = "a3m") -> str:
+    """Return the one of ALIGNMENT_FORMATS that a file of this name is to hold, if the name says so."""
     suffix = suffix_of(path)
     if suffix in FASTA_SUFFIXES:
         return "fasta"
@@ -93,7 +93,7 @@ def alignment_format(path: PathLike) -> str:
         in (ALIGNMENT_SUFFIXES | SEQUENCE_SUFFIXES | STRUCTURE_SUFFIXES | HMM_SUFFIXES) - _FORMAT_OF_SUFFIX.keys()
     ):
         raise SettingError(f"{path}: an alignment cannot be written as {suffix}; use .a3m, .a2m, .sto, .afa or .aln")
-    return _FORMAT_OF_SUFFIX.get(suffix, "a3m")
+    return _FORMAT_OF_SUFFIX.get(suffix, default)
 
 
 def write_alignment_to(

@@ -7,6 +7,7 @@ from bio_ctxscore.kernels.vector import exponent, floor, mantissa, maximum, mini
 
 LOG2_E = 1.4426950408889634
 _LN2 = 0.6931471805599453
+_ROUNDER = 1.5 * 2**23  # Adding it leaves no fraction in single precision.
 _SMALLEST_POWER = -60.0  # Keeps products of results clear of slow subnormal numbers.
 
 
@@ -18,6 +19,16 @@ def exp2(power: Any) -> Any:
     x = (power - whole) * _LN2
     series = multiply_add(multiply_add(multiply_add(x, 1 / 720, 1 / 120), x, 1 / 24), x, 1 / 6)
     return multiply_add(multiply_add(multiply_add(series, x, 0.5), x, 1.0), x, 1.0) * two_to_the(whole)
+
+
+@inline
+def rough_exp2(power: Any) -> Any:
+    """Like `exp2`, but shorter and good to 4e-6."""
+    power = maximum(power, _SMALLEST_POWER)
+    whole = (power + _ROUNDER) - _ROUNDER
+    x = power - whole
+    series = multiply_add(multiply_add(multiply_add(x, 0.00960040, 0.05591689), x, 0.24023718), x, 0.69312199)
+    return multiply_add(series, x, 1.0) * two_to_the(whole)
 
 
 @inline

@@ -15,7 +15,7 @@ from bio_ctxscore.scoring.sides import Covered, Side, Sides
 
 _LN2 = math.log(2)
 _NO_SUMS = np.empty((0, 0), np.float32)
-_NO_GAP_TERMS = np.ones((1, 4), np.float32)
+_LOWEST_GAPS = np.array([kernels.LOWEST_OPEN, kernels.LOWEST_EXTEND] * 2, np.float32)
 _NOT_COVERED = np.zeros(1, np.uint8)
 _LARGEST_BYTE = 127
 
@@ -34,49 +34,53 @@ class ForwardQuery:
     """A query laid out for the Forward kernel. Results are natural logarithms.
 
     The sides' scores and gaps are in units of `bits_per_unit`. Scalar gaps are None if the sides carry learned ones.
-    `offset` adds bits to every pair.
+    `offset` adds bits to every pair. `is_mirror` puts the padding before the query, where a reversed row has it.
     """
 
     def __init__(
-        self, side: Side, bits_per_unit: float, open_score: float | None, extend_score: float | None, offset: float = 0
-    ) -> None:
+        self, side: Side, bits_per_unit: float, open_score: float | None, extend_score: float | None, offset: float = 0,
+        is_mirror: bool = False,
+    ) -> None:  # fmt: skip
         if side.values is None:
             raise SettingError("an encoded query needs values")
         self.side, self.values, self.length = side, side.values, len(side)
         self.settings, self.bits_per_unit = (bits_per_unit, open_score, extend_score, offset), bits_per_unit
         self.width = self.length + -self.length % kernels.WIDTH_STEP
-        self.offset, scalars = offset, np.ones(4, np.float32)
+        stretch, positions = self.width // kernels.LANES, np.arange(self.length) + is_mirror * (self.width - self.length)
+        self._places = (positions % stretch * kernels.LANES + positions // stretch).astype(np.uint32)
+        self.offset, gaps = offset, np.ones((self.length, 4), np.float32)
         if open_score is not None and extend_score is not None:
             self.offset += match_to_match(open_score * bits_per_unit, extend_score * bits_per_unit)
-            scalars[:] = [2 ** (open_score * bits_per_unit), 2 ** (extend_score * bits_per_unit)] * 2
-        self._gaps, self._allowed = self._rows(4), self._rows(2)
-        self._gaps[:, : self.length] = (self._gap_odds(side.position_gaps) * scalars).T
-        self._allowed[:, : self.length] = 1
+            gaps[:] = [2 ** (open_score * bits_per_unit), 2 ** (extend_score * bits_per_unit)] * 2
+        if side.gaps is not None:
+            gaps *= self._gap_odds(side.gaps[1:])
+        self._gaps = aligned(np.maximum(self._striped(gaps), _LOWEST_GAPS[:, None]))
+        self._allowed = self._striped(np.ones((self.length, 2)))
         self._tables: dict[Any, tuple[Any, Any]] = {}
 
-    def _rows(self, count: int) -> Any:
-        return aligned(np.zeros((count, self.width), np.float32))
+    def _striped(self, values: Any, dtype: Any = np.float32) -> Any:
+        """Turn (length, k) into (k, width)."""
+        padded = np.zeros((self.width, values.shape[1]), dtype)
+        padded[self._places] = values
+        return aligned(padded.T)
 
     def _gap_odds(self, gaps: Floats | None) -> Any:
-        return _NO_GAP_TERMS if gaps is None else np.exp2(self.bits_per_unit * gaps, dtype=np.float32)
+        return None if gaps is None else np.exp2(self.bits_per_unit * gaps, dtype=np.float32)
 
     def _letter_table(self, lookups: int) -> tuple[Any, Any]:
-        table, bits = self._rows(self.values.shape[1]), self.values.T * self.bits_per_unit + self.offset / lookups
-        table[:, : self.length] = np.exp2(np.minimum(bits, kernels.HIGHEST_MATCH))
-        return table, _NO_SUMS
+        bits = (self.values * self.bits_per_unit + self.offset / lookups).astype(np.float32)
+        return self._striped(np.exp2(np.minimum(bits, kernels.HIGHEST_MATCH))), _NO_SUMS
 
     def _vector_table(self, in_bytes: bool) -> tuple[Any, Any]:
-        terms, values = self._rows(2), self.values
-        terms[0], terms[1] = self.bits_per_unit, self.offset
-        padded = np.zeros((self.width, values.shape[1]), np.int8 if in_bytes else np.float32)
+        terms, values = np.full((self.length, 2), (self.bits_per_unit, self.offset), np.float32), self.values
         if in_bytes:
             scales = np.maximum(np.abs(values).max(axis=1), 1e-20) / _LARGEST_BYTE
             values = np.rint(values / scales[:, None])
-            terms[0, : self.length] *= scales
-            terms[1, : self.length] -= terms[0, : self.length] * kernels.BYTE_ZERO * values.sum(axis=1)
-        padded[: self.length] = values
-        words = padded.view(np.int32) if in_bytes else padded
-        return aligned(words.reshape(-1, PANEL, words.shape[1]).swapaxes(1, 2)), terms
+            terms[:, 0] *= scales
+            terms[:, 1] -= terms[:, 0] * kernels.BYTE_ZERO * values.sum(axis=1)
+            values = values.astype(np.int8, order="C").view(np.int32)
+        words = self._striped(values, np.int32 if in_bytes else np.float32)
+        return aligned(words.reshape(len(words), -1, PANEL).swapaxes(0, 1)), self._striped(terms)
 
     def _arguments(self, target: Side | Sides, allowed: Any) -> tuple[Any, ...]:
         codes, vectors = target.codes, target.values
@@ -85,19 +89,13 @@ class ForwardQuery:
             self._tables[form] = self._letter_table(form) if vectors is None else self._vector_table(form == np.int8)
         if vectors is not None:
             vectors = vectors.view(np.int32) if form == np.int8 else vectors.astype(np.float32, copy=False)
-        return (
-            *self._tables[form],
-            allowed,
-            self._gaps,
-            self.length,
-            codes,
-            vectors,
-            self._gap_odds(target.position_gaps),
-        )
+        return *self._tables[form], allowed, self._gaps, codes, vectors, self._gap_odds(target.position_gaps)
 
     def scores(self, targets: Sides, chosen: Integers) -> Floats:
         """Return ln(sum of the alignments' odds) for the chosen targets."""
         self.side.check_fits(targets)
+        if targets.gaps is not None:  # Their odds are worked out first, which is for the chosen ones alone.
+            return np.array([self.score(targets.side(k)) for k in chosen.tolist()])
         bounds = targets.offsets[chosen], targets.offsets[chosen + 1]
         return _LN2 * kernels.forward_each(*self._arguments(targets, self._allowed), _NOT_COVERED, *bounds)
 
@@ -106,7 +104,7 @@ class ForwardQuery:
         allowed, flags = self._allowed, _NOT_COVERED
         if covered is not None:
             allowed, flags = allowed.copy(), np.ascontiguousarray(covered.target).view(np.uint8)
-            allowed[1, : self.length] = ~covered.query
+            allowed[1, self._places] = ~covered.query
         return kernels.forward(*self._arguments(target, allowed), flags, len(target), sums, with_match)
 
     def score(self, target: Side, covered: Covered | None = None) -> float:
@@ -115,13 +113,13 @@ class ForwardQuery:
 
     @cached_property
     def _mirror(self) -> "ForwardQuery":
-        return ForwardQuery(self.side.reversed(), *self.settings)
+        return ForwardQuery(self.side.reversed(), *self.settings, is_mirror=True)
 
     def posteriors(self, target: Side, covered: Covered | None = None) -> Floats:
         """Return the probability of every pair, (target length, query length), given that something aligns."""
-        forwards, backwards = (np.empty((len(target) + spare, self.width), np.float32) for spare in (0, 1))
+        forwards, backwards = (np.empty((len(target), self.width), np.float32) for _ in range(2))
         total = self._forward(target, covered, forwards, True)
         mirrored = covered and Covered(covered.target[::-1], covered.query[::-1])
-        self._mirror._forward(target.reversed(), mirrored, backwards[1:])
-        kernels.join_sums(forwards, backwards, self.length, total)
-        return forwards[:, : self.length]
+        self._mirror._forward(target.reversed(), mirrored, backwards)
+        kernels.join_sums(forwards, backwards, self._places, total)
+        return forwards.ravel()[: len(target) * self.length].reshape(-1, self.length)

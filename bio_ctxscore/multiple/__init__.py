@@ -1,0 +1,1 @@
+"""Multiple alignment: pair posteriors, consistency, progressive alignment and refinement."""
