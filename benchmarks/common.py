@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tarfile
 import time
-from collections import Counter
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -173,25 +172,25 @@ def whole_proteins(count):
     return path
 
 
-def diverse_swissprot(residues):
-    """FASTA of one protein from each of Swiss-Prot's largest clusters, none close to a validation or test domain."""
-    path, scratch = WORK / "diverse.fa", WORK / "clustering"
-    if not path.exists():
-        scratch.mkdir(exist_ok=True)
-        options = "--min-seq-id", 0.4, "-c", 0.7, "--kmer-per-seq", 40, "--threads", 1
-        run("mmseqs", "easy-linclust", swissprot(), scratch / "all", scratch / "tmp", *options)
-        sizes = Counter(line.split()[0] for line in (scratch / "all_cluster.tsv").read_text().splitlines())
+def _representatives():
+    """FASTA of Swiss-Prot clustered at 60% identity."""
+    if not (path := WORK / "sp60.fa").exists():
+        with TemporaryDirectory() as folder:
+            run("mmseqs", "easy-linclust", swissprot(), f"{folder}/all", f"{folder}/tmp", "--min-seq-id", 0.6)
+            shutil.move(f"{folder}/all_rep_seq.fasta", path)
+    return path
+
+
+def diverse_swissprot():
+    """FASTA of up to 600 residues from each cluster of Swiss-Prot, none close to a validation or test domain."""
+    if not (path := WORK / "diverse.fa").exists():
         rng, pieces = np.random.default_rng(0), []
-        for record in read_fasta(swissprot()):
-            if record.id in sizes and len(record.letters) >= 40:
-                start = rng.integers(max(len(record.letters) - 400, 0) + 1)  # Attention's cost grows with length.
-                pieces.append((-sizes[record.id], rng.random(), record._replace(letters=record.letters[start:][:400])))
-        chosen = [record for *_, record in sorted(pieces)][:150_000]
-        write_fasta(scratch / "kept.fa", _unlike_held_out(chosen)).rename(path)
-        shutil.rmtree(scratch)
-    kept = records(path)
-    count = np.searchsorted(np.cumsum([len(record.letters) for record in kept]), residues)
-    return write_fasta(WORK / f"diverse_{residues}.fa", kept[:count])
+        for record in read_fasta(_representatives()):
+            if len(record.letters) >= 40:
+                start = rng.integers(max(len(record.letters) - 600, 0) + 1)  # Attention's cost grows with length.
+                pieces.append(record._replace(letters=record.letters[start:][:600]))
+        write_fasta(path, _unlike_held_out([pieces[k] for k in rng.permutation(len(pieces))]))
+    return path
 
 
 def train_alignments():
@@ -200,11 +199,10 @@ def train_alignments():
     if not folder.exists():
         if not (table := scratch / "train.tsv").exists():
             scratch.mkdir(exist_ok=True)
-            run("mmseqs", "easy-linclust", swissprot(), scratch / "all", scratch / "tmp", "--min-seq-id", 0.6)
             options = (
                 "-s 6.5 -e 1e-3 --max-seqs 300 -c 0.5 --cov-mode 2 --format-output query,target,qstart,qend,qaln,taln"
             )
-            sides = DATA / "scop/train40.fa", scratch / "all_rep_seq.fasta"
+            sides = DATA / "scop/train40.fa", _representatives()
             run("mmseqs", "easy-search", *sides, table, scratch / "tmp", *options.split())
         domains = {record.id: record for record in records("scop/train40.fa")}
         texts = {name: f">{name}\n{record.letters}\n" for name, record in domains.items()}
@@ -260,48 +258,11 @@ def threading_queries():
     return write_fasta(WORK / "threading_queries.fa", [protein for protein in proteins if protein.id in names])
 
 
-def _share_of(part, share):
-    """Domains that hold about this share of the part's residues: short ones in reference pairs, from every fold."""
-    domains = records(f"scop/{part}.fa")
-    if share == 1:
-        return domains
-    paired = Counter(row[side] for row in pairs(f"scop/{part[:-2]}_pairs.tsv") for side in ("target", "query"))
-    ranked, taken = [], Counter()
-    for domain in sorted(domains, key=lambda domain: -paired[domain.id] / len(domain.letters)):
-        taken[fold := domain.description.rsplit(".", 2)[0]] += 1
-        ranked.append((len(domain.letters) * (taken[fold] + 8) / (0.3 + min(paired[domain.id], 3)), domain))
-    ranked = [domain for _, domain in sorted(ranked)]
-    sizes = np.cumsum([len(domain.letters) for domain in ranked])
-    return ranked[: np.searchsorted(sizes, share * sizes[-1])]
-
-
-def scop_share(part, share):
-    return write_fasta(WORK / f"{part}_{share}.fa", _share_of(part, share))
-
-
-def _rows_within(path, lines, columns, share):
-    names = {domain.id for domain in _share_of("train40", share)}
-    header, *rows = lines
-    path.write_text("".join([header, *(line for line in rows if names.issuperset(line.split("\t")[:columns]))]))
-    return path
-
-
-def structure_share(share):
-    with gzip.open(DATA / "scop/structure.tsv.gz", "rt") as lines:
-        return _rows_within(WORK / f"structure_{share}.tsv", lines, 1, share)
-
-
-def pairs_share(share):
-    with open(DATA / "scop/train_pairs.tsv") as lines:
-        return _rows_within(WORK / f"pairs_{share}.tsv", lines, 2, share)
-
-
-def profile_proteins(columns):
-    """FASTA of the proteins whose profiles train the heads on ESM-2, which therefore cost nothing more to embed."""
+def profiled_proteins():
+    """FASTA of the proteins of the training profiles."""
     from bio_ctxscore.training.columns import read_training_profiles
-    from bio_ctxscore.training.neural import deepest
 
-    profiles = deepest(read_training_profiles(DATA / "profiles/train.npz"), columns)
+    profiles = read_training_profiles(DATA / "profiles/train.npz")
     return write_fasta(WORK / "profiled.fa", [SequenceRecord(str(k), "", p.letters) for k, p in enumerate(profiles)])
 
 

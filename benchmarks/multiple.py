@@ -12,18 +12,11 @@ import zlib
 from functools import cache, partial
 from itertools import chain
 
-import numpy as np
 from common import (
-    CTXSCORE,
     DATA,
     WORK,
     _tool,
-    blast_database,
-    heading,
-    row,
     run,
-    run_sections,
-    sample,
     swissprot,
     write_fasta,
 )

@@ -33,6 +33,7 @@ def add_models(models: Any) -> None:
     heads.add_argument("--columns", type=int, default=500_000, help="of the deepest profiles to use (default 500000)")
     network = add_model(models, "network", "a network that reads residues alone", _network, shape)
     network.add_argument("--labels", metavar="FOLDER", help="made by 'train labels'")
+    network.add_argument("--batch-residues", type=int, help="of a step (default 3000; a GPU wants 60000)")
     network.add_argument("--exclude", nargs="+", default=[], metavar="PATH", help="structures to keep out of training")
     for each in heads, network:
         each.add_argument("data", nargs="+", help=_PROTEINS_HELP)
@@ -40,7 +41,7 @@ def add_models(models: Any) -> None:
 
     labels = models.add_parser("labels", help="label sequences with a teacher's predictions")
     labels.add_argument("teacher", help="a name such as esm2-8m, or a model file")
-    labels.add_argument("data", help="FASTA")
+    labels.add_argument("data", nargs="+", help="FASTA")
     labels.add_argument("-o", "--output", required=True, metavar="FOLDER")
     labels.add_argument("--share", type=_share, default=(1, 1), metavar="K/N", help="be process K of N")
     labels.add_argument("--quantised", action="store_true", help="run ESM-2 in 8 bits, which is faster on a CPU")
@@ -94,7 +95,7 @@ def _labels(options: Namespace) -> None:
     from bio_ctxscore.formats.fasta import read_fasta
     from bio_ctxscore.training.labels import write_labels
 
-    sequences = (record.letters for record in read_fasta(options.data))
+    sequences = (record.letters for path in options.data for record in read_fasta(path))
     report = epochs(options, "labels", "bits a residue", "part")["report"]
     teacher = load_provider(options.teacher)
     write_labels(teacher, sequences, options.output, share=options.share, quantised=options.quantised, report=report)
@@ -112,7 +113,7 @@ def _network(options: Namespace) -> None:
         read_training_profiles(options.profiles),
         labels=read_labels(options.labels) if options.labels else (),
         exclude=[protein.letters for protein in read_proteins(options.exclude).values()],
-        **common.given(options, "width", *PASS_OPTIONS),
+        **common.given(options, "width", "batch_residues", *PASS_OPTIONS),
         **epochs(options, "network"),
     )
     save(model, options)

@@ -37,9 +37,9 @@ class Encoder(Protocol):
     def embed(self, sequences: Sequence[str], /) -> list[Floats]:
         """Return a (length, width) array for each sequence, in order, with no rows for start or end tokens.
 
-        Sequences are in upper case, of any length, and may hold any of XBZJUO*. Training hands over all of
-        its sequences at once, so divide them as memory requires. The width never changes, values are finite and
-        best near unit size, and a sequence's array does not depend on the others.
+        Sequences are in upper case, of any length, and may hold any of XBZJUO*. Training hands over tens of
+        thousands of residues at once, so divide them as memory requires. The width never changes, values are finite
+        and best near unit size, and a sequence's array does not depend on the others.
         """
         ...
 

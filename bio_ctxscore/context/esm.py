@@ -72,7 +72,7 @@ class ESM2Encoder:
     """The `Encoder` of an ESM-2 model, by its name on the Hugging Face hub or its folder, loaded on first use.
 
     `device` is torch's name for one, by default a GPU if there is any. `bits` is the precision of the products:
-    32, 16, or 8, which is for the CPU and only good enough for labelling. It is 16 on a CPU that is faster at that.
+    32, 16, or 8, which is for the CPU and only good enough for labelling. It is 16 on a device that is faster at that.
     """
 
     def __init__(self, model: str | os.PathLike[str], device: str | None = None, bits: int | None = None) -> None:
@@ -124,6 +124,7 @@ class ESM2Encoder:
         # Ours run on one thread, and a few of torch's outrun that.
         self._own_kernels = self._place.type == "cpu" and unlimited_threads() <= _FEW_THREADS
         halves = self._place.type == "cpu" and get_host_cpu_features().get("avx512bf16")
+        halves = halves or (self._place.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False))
         self._factor_type = torch.bfloat16 if self.bits == 16 or (halves and not self.bits) else torch.float32
         model = whole.esm.float().requires_grad_(False).to(self._place)
         self._heads, self._width = whole.config.num_attention_heads, whole.config.hidden_size
@@ -157,7 +158,8 @@ class ESM2Encoder:
             transformer.attend(projected.numpy(), lengths, attended.numpy())
             return attended.flatten(2)
         mask = torch.from_numpy(np.arange(projected.shape[1]) < lengths[:, None, None, None]).to(self._place)
-        attended = torch.nn.functional.scaled_dot_product_attention(*projected.permute(2, 0, 3, 1, 4), attn_mask=mask)
+        parts = projected.to(self._factor_type if projected.is_cuda else torch.float32).permute(2, 0, 3, 1, 4)
+        attended = torch.nn.functional.scaled_dot_product_attention(*parts, attn_mask=mask)
         return attended.transpose(1, 2).flatten(2)
 
     def _activate(self, values: Any) -> Any:

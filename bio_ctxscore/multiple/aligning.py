@@ -52,7 +52,9 @@ class MultipleAlignment:
     def distances(self) -> Floats:
         """One less the share of a pair that is expected to align correctly, for added sequences by way of `nearest`."""
         own = self.is_added * np.array([1 - each.mean() for each in self.confidence]) / 2
-        return (1 - self.similarity[np.ix_(self.nearest, self.nearest)] + np.add.outer(own, own)) * (1 - np.eye(len(own)))
+        return (1 - self.similarity[np.ix_(self.nearest, self.nearest)] + np.add.outer(own, own)) * (
+            1 - np.eye(len(own))
+        )
 
     def to_msa(self, by_occupancy: bool) -> MSA:
         """The match columns are those that at least half of the rows fill, or else the first row's."""

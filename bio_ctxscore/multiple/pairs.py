@@ -57,7 +57,9 @@ def posterior_cells(queries: Sequence[Query], targets: Sequence[Side]) -> Cells:
         return Cells(path[0], path[1], np.ones(path.shape[1], np.float32))
     others = len(queries) - 1
     shares = [_CLOSE_SHARE, *[(1 - _CLOSE_SHARE) / others] * others] if others else [1]
-    parts = (share * query.local_posteriors(target) for share, query, target in zip(shares, queries, targets, strict=True))
+    parts = (
+        share * query.local_posteriors(target) for share, query, target in zip(shares, queries, targets, strict=True)
+    )
     mean = sum(parts, next(parts)).ravel()
     likely = np.flatnonzero(mean > LEAST_PROBABILITY).astype(np.int32)
     return Cells(likely // m, likely % m, mean[likely].astype(np.float32, copy=False))

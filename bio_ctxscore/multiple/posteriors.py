@@ -63,7 +63,7 @@ def all_pairs(records: Sequence[Any], scorer: Any, threads: int | None) -> Poste
 
 
 def consistent(posteriors: Posteriors, weights: Floats, threads: int | None) -> Posteriors:
-    """Replace P(x, y) by the mean of P(x, z) P(z, y) over the sequences z, by their `weights` and their likeness to x."""
+    """Replace P(x, y) by the mean of P(x, z) P(z, y) over sequences z, by their `weights` and their likeness to x."""
     matrix, offsets, similarity = posteriors
     count, owners = len(weights), posteriors.owners
 

@@ -110,7 +110,9 @@ def add_to(
             guides = [(profile, matched, np.float32(_PROFILE_SHARE))]
             guides += [(queries[n], columns[n], row_share) for n in nearest[k]]  # type: ignore[misc]
             found = ((posterior_cells(query, sides), places, share) for query, places, share in guides)
-            cells = Cells.joined(Cells(own.first, places[own.second], share * own.values) for own, places, share in found)
+            cells = Cells.joined(
+                Cells(own.first, places[own.second], share * own.values) for own, places, share in found
+            )
             placed.append(_placed(cells, len(others[k].letters), rows.shape[1]))
         return placed
 

@@ -46,7 +46,10 @@ class ForwardQuery:
         self.side, self.values, self.length = side, side.values, len(side)
         self.settings, self.bits_per_unit = (bits_per_unit, open_score, extend_score, offset), bits_per_unit
         self.width = self.length + -self.length % kernels.WIDTH_STEP
-        stretch, positions = self.width // kernels.LANES, np.arange(self.length) + is_mirror * (self.width - self.length)
+        stretch, positions = (
+            self.width // kernels.LANES,
+            np.arange(self.length) + is_mirror * (self.width - self.length),
+        )
         self._places = (positions % stretch * kernels.LANES + positions // stretch).astype(np.uint32)
         self.offset, gaps = offset, np.ones((self.length, 4), np.float32)
         if open_score is not None and extend_score is not None:

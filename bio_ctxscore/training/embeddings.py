@@ -1,7 +1,7 @@
-"""Embeddings of training proteins, kept on disk because they take far longer than the training."""
+"""Embeddings of training proteins, which on a CPU take far longer than the training."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,21 @@ from bio_ctxscore.context.encoders import Encoder, embed, load_encoder
 from bio_ctxscore.context.esm import ESM2_PREFIX
 from bio_ctxscore.formats.files import PathLike, write_atomically
 from bio_ctxscore.formats.progress import progress
+from bio_ctxscore.portions import portions
 
 _BATCH_PROTEINS = 32
+_PORTION_RESIDUES = 30_000
+
+
+def half_embeddings(encoder: Encoder, sequences: Iterable[str]) -> dict[str, Floats]:
+    """Return each sequence's embedding in half precision."""
+    from bio_ctxscore.training.modules import torch  # Converts ten times as fast as numpy.
+
+    found = {}
+    for portion in portions(sorted(set(sequences), key=lambda s: (len(s), s)), len, _PORTION_RESIDUES):
+        for letters, embedding in zip(portion, embed(encoder, portion), strict=True):
+            found[letters] = torch.tensor(embedding, dtype=torch.half).numpy()
+    return found
 
 
 class StoringEncoder:

@@ -50,7 +50,7 @@ def train_structure_provider(
 
     def judge(network: Network) -> float:
         gains = [
-            counts * (np.log(softmax(logs + network.forward(inputs))) - logs) for inputs, counts, logs, _ in held_out
+            counts * (np.log(softmax(logs + network.forward(inputs))) - logs) for inputs, counts, logs, *_ in held_out
         ]
         return float(sum(gain.sum() for gain in gains) / sum(example.counts.sum() for example in held_out) / np.log(2))
 

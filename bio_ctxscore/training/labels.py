@@ -7,17 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from bio_ctxscore.alphabet import FROM_NCBI, TO_NCBI, Floats, offsets_of
+from bio_ctxscore.alphabet import FROM_NCBI, TO_NCBI, Floats, encode, offsets_of
 from bio_ctxscore.context.neural import RESIDUES, NeuralProvider
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.arrays import Archive, write_model
 from bio_ctxscore.formats.files import PathLike, files_in
 from bio_ctxscore.portions import portions
+from bio_ctxscore.scoring.two_sided import has_vectors, pair_head_of
 from bio_ctxscore.training.epochs import Report
 
 _PART_RESIDUES = 100_000
 _BATCH_RESIDUES = 8_000
 _NEFF = 4.0  # What a label weighs beside the columns of real alignments.
+_COMPONENTS = slice(1, 49)  # The strongest of a two-sided teacher's vectors. The first is constant.
+
+
+def _predictions(teacher: NeuralProvider, sequences: list[str]) -> tuple[Floats, dict[str, Any]]:
+    """Return the probabilities, and any vectors with the scales that give them a mean squared length of 1."""
+    head, probabilities, vectors = pair_head_of(teacher) if has_vectors(teacher) else None, [], []
+    for batch in portions(sequences, len, _BATCH_RESIDUES):
+        probabilities.append((reading := teacher.read_joined(batch)).probabilities)
+        if head:
+            vectors.append(head.vectors(reading.features, encode("".join(batch)), offsets_of(batch))[:, _COMPONENTS])
+    if not head:
+        return np.vstack(probabilities), {}
+    joined, weights = np.vstack(vectors), np.abs(head.weights[_COMPONENTS])
+    scales = np.sqrt(weights / (weights @ np.square(joined, dtype=np.float32).mean(axis=0) + 1e-9))
+    return np.vstack(probabilities), {"vectors": joined, "vector_scales": scales}
 
 
 def write_labels(
@@ -50,8 +66,7 @@ def write_labels(
                     f"{folder}: these labels are of other sequences or another teacher; use a new folder"
                 )
             continue
-        batches = portions(part, len, _BATCH_RESIDUES)
-        found = np.vstack([reading.probabilities for batch in batches for reading in teacher.read_sequences(batch)])
+        found, vectors = _predictions(teacher, part)
         scaled = np.rint(255 * found).astype(np.uint8)
         arrays = {
             "residues": residues,
@@ -61,15 +76,17 @@ def write_labels(
             "structure": scaled[:, : RESIDUES.start],
             "teacher": teacher.fingerprint,
         }
-        write_model(path, "labels", arrays)
+        write_model(path, "labels", arrays | vectors)
         if report:
             report(number + 1, len(parts), float((found * np.log2(20 * found + 1e-9))[:, RESIDUES].sum(axis=1).mean()))
 
 
 def read_labels(folder: PathLike) -> Iterator[tuple[str, Floats]]:
-    """Yield each sequence with the teacher's probabilities."""
+    """Yield each sequence with the teacher's probabilities, and then its vectors if it has any."""
     for path in files_in(folder):
         arrays = Archive(path)
         letters = arrays["residues"].tobytes().decode()
         values = np.hstack([arrays["structure"], arrays["freqs"][:, FROM_NCBI]]) / np.float32(255)
+        if "vectors" in arrays:
+            values = np.hstack([values, arrays["vectors"] * arrays["vector_scales"]])
         yield from ((letters[start:stop], values[start:stop]) for start, stop in pairwise(arrays["offsets"]))

@@ -1,4 +1,4 @@
-"""Our networks as torch modules, and training them from checkpoint to checkpoint. Needs the extra [train]."""
+"""Our networks as torch modules, on a GPU if there is one, and training them from checkpoint to checkpoint."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -21,31 +21,47 @@ except ImportError as error:
         'training a network needs torch 2.9 or later; in a clone, run: pip install ".[train]"'
     ) from error
 
-_FACTOR_TYPE = torch.bfloat16 if get_host_cpu_features().get("avx512bf16") else torch.float32
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_HAS_HALVES = torch.cuda.is_bf16_supported() if DEVICE.type == "cuda" else get_host_cpu_features().get("avx512bf16")
+_FACTOR_TYPE = torch.bfloat16 if _HAS_HALVES else torch.float32
 _ROW_STEP = 512  # Torch prepares its kernels anew for each shape, so batches come in few.
 
 
+def on_device(array: Any) -> Any:
+    return torch.from_numpy(np.ascontiguousarray(array)).to(DEVICE)
+
+
+def as_array(tensor: Any) -> Any:
+    return tensor.detach().to("cpu", copy=True).numpy()
+
+
 class Layout:
-    """Proteins end to end, with `gap` rows of zeros after each so that no convolution reaches from one to the next."""
+    """Proteins end to end, with `gap` rows of zeros after each so that no convolution reaches from one to the next.
+
+    Each row has one of the `proteins` and one of its `positions`, and is `inside` it or in the gap that follows.
+    """
 
     def __init__(self, lengths: Sequence[int], gap: int) -> None:
-        starts = np.cumsum([0, *np.add(lengths, gap)]).tolist()
-        self.parts = [slice(start, stop - gap) for start, stop in pairwise(starts)]
-        self.size = starts[-1] + -starts[-1] % _ROW_STEP
-        self.mask = self.joined([np.ones((1, 1))] * len(lengths), 1)
+        starts = np.cumsum([0, *np.add(lengths, gap)])
+        self.parts = [slice(start, stop - gap) for start, stop in pairwise(starts.tolist())]
+        self.size = int(starts[-1] + -starts[-1] % _ROW_STEP)
+        self.proteins = np.repeat(np.arange(len(lengths)), np.diff(starts[:-1], append=self.size))
+        self.positions = np.arange(self.size) - starts[self.proteins]
+        self.inside = self.positions < np.take(lengths, self.proteins)
+        self.mask = on_device(self.inside[:, None])
 
-    def joined(self, arrays: Sequence[Floats | None], width: int) -> Any:
-        """None stands for zeros."""
-        rows = np.zeros((self.size, width), np.float32)
+    def joined(self, arrays: Sequence[Floats]) -> Any:
+        rows = np.zeros((self.size, arrays[0].shape[1]), arrays[0].dtype)
         for part, array in zip(self.parts, arrays, strict=True):
-            if array is not None:
-                rows[part] = array
-        return torch.from_numpy(rows)
+            rows[part] = array
+        return on_device(rows)
 
-
-def dropped(inputs: Floats, share: float, rng: np.random.Generator) -> Floats:
-    """Drop whole channels of a protein, because neighbouring positions would make up for single values."""
-    return inputs * ((rng.random(inputs.shape[1]) >= share) / np.float32(1 - share)) if share else inputs
+    def dropped(self, rows: Any, share: float, rng: np.random.Generator) -> Any:
+        """Drop whole channels of a protein, because neighbouring positions would make up for single values."""
+        if not share:
+            return rows
+        kept = (rng.random((len(self.parts), rows.shape[1]), np.float32) >= share) / np.float32(1 - share)
+        return rows * on_device(kept).to(rows.dtype)[on_device(self.proteins)]
 
 
 def _convolved(rows: Any, layer: Any, reach: int, dilation: int = 1) -> Any:
@@ -63,7 +79,7 @@ class NetworkModule(torch.nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.layers = torch.nn.ParameterList(torch.tensor(layer, dtype=torch.float32) for layer in network.layers)
+        self.layers = torch.nn.ParameterList(on_device(layer.astype(np.float32)) for layer in network.layers)
         self.reach, self.dilations = network.reach, network.dilations
         self.gap = max([self.reach, *self.dilations])
 
@@ -82,7 +98,7 @@ class NetworkModule(torch.nn.Module):
         return self.read_out(self.last_hidden(inputs, layout))
 
     def network(self) -> Network:
-        return Network([layer.detach().numpy().copy() for layer in self.layers], self.reach, self.dilations)
+        return Network([as_array(layer) for layer in self.layers], self.reach, self.dilations)
 
 
 def random_network(
@@ -116,16 +132,17 @@ def fit_module(
                 parameter.data.copy_(torch.from_numpy(state[name]))
         for key in (key for key in state if key.startswith("moment ")):
             _, number, name, moment = key.split()
-            optimisers[int(number)].state[module.get_parameter(name)][moment] = torch.tensor(state[key])
+            saved = torch.tensor(state[key], device="cpu" if moment == "step" else DEVICE)
+            optimisers[int(number)].state[module.get_parameter(name)][moment] = saved
 
     def advance(state: State, number: int, rng: np.random.Generator) -> float:
         restore(state)
         figure = run_epoch(number, rng)
         for name, parameter in module.named_parameters():
-            state[name] = parameter.detach().numpy().copy()
+            state[name] = as_array(parameter)
             for k, optimiser in enumerate(optimisers):
                 moments = optimiser.state.get(parameter, {})
-                state.update({f"moment {k} {name} {moment}": value.numpy().copy() for moment, value in moments.items()})
+                state.update({f"moment {k} {name} {moment}": as_array(value) for moment, value in moments.items()})
         return figure
 
     restore(run_epochs(lambda _: {}, advance, **run))

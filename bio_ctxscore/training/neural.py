@@ -1,21 +1,32 @@
 """Train a `NeuralProvider`: the small network that reads residues, or heads on an encoder."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bio_ctxscore.alphabet import AMINO_ACIDS, Floats
-from bio_ctxscore.context.encoders import Encoder, embed, load_encoder
+from bio_ctxscore.context.encoders import Encoder, load_encoder
 from bio_ctxscore.context.mixture import softmax
 from bio_ctxscore.context.network import Network
-from bio_ctxscore.context.neural import BURIAL, OUTPUTS, RESIDUES, SHAPES, STATES, NeuralProvider, network_inputs
+from bio_ctxscore.context.neural import (
+    BURIAL,
+    OUTPUTS,
+    RESIDUES,
+    SHAPES,
+    STATES,
+    NeuralProvider,
+    network_inputs,
+    sequence_inputs,
+)
 from bio_ctxscore.context.providers import load_provider
 from bio_ctxscore.errors import InputError
 from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.profiles import Profile, as_profile
 from bio_ctxscore.structure import Template
 from bio_ctxscore.training.columns import divergence, is_inner
+from bio_ctxscore.training.embeddings import half_embeddings
 from bio_ctxscore.training.epochs import Report, require_positive
 from bio_ctxscore.training.network import Example, fit_network, require_torch
 from bio_ctxscore.training.predictor import labelled_profiles, structure_labels, unseen_templates
@@ -24,7 +35,8 @@ _FULL_NEFF = 9.0  # Deeper columns weigh no more.
 _LONGEST_EMBEDDED = 500
 _HELD_OUT_STEP = 40
 _MOST_HELD_OUT = 400
-_WEIGHTS = np.repeat(np.array([1, 0.5, 0.7, 1.5], np.float16), [group.stop - group.start for group in OUTPUTS])
+_VECTOR_LENGTH = 3.0  # Of a teacher's vector in the loss, where it then weighs about as much as the classes.
+_WEIGHTS = np.repeat(np.array([1, 0.5, 0.7, 1.5], np.float32), [group.stop - group.start for group in OUTPUTS])
 
 
 def _example(profile: Profile, embedding: Floats | None, *labels: tuple[slice, Floats]) -> Example:
@@ -44,13 +56,24 @@ def _substitutions(profile: Profile, embedding: Floats | None) -> Example:
     return _example(bare, embedding, (RESIDUES, profile.frequencies * weights[:, None]))._replace(unchanged=unchanged)
 
 
+def _taught(labels: Iterable[tuple[str, Floats]], profiles: Iterable[Profile]) -> Iterator[Example]:
+    """A sequence's label holds for its profile too."""
+    by_letters = {profile.letters: profile for profile in profiles}
+    for letters, values in labels:
+        counts, vectors = np.hsplit(values, [RESIDUES.stop])
+        vectors = _VECTOR_LENGTH * vectors if vectors.size else None
+        yield (example := Example(sequence_inputs(letters), counts * _WEIGHTS, vectors=vectors))
+        if letters in by_letters:
+            yield example._replace(inputs=network_inputs(by_letters[letters]))
+
+
 def deepest(profiles: Iterable[Profile], columns: int) -> list[Profile]:
     """Return the deepest profiles that are cheap to embed, up to `columns` in all."""
     ranked = sorted((p for p in profiles if len(p) <= _LONGEST_EMBEDDED), key=lambda profile: -profile.neff.mean())
     return ranked[: np.searchsorted(np.cumsum([len(profile) for profile in ranked]), columns, side="right")]
 
 
-def _fit(examples: list[Example], taught: Sequence[Example], **settings: Any) -> Network:
+def _fit(examples: list[Example], taught: Iterable[Example], **settings: Any) -> Network:
     """Hold out some of the real `examples`. The `taught` ones are model-labelled."""
     if len(examples) < 2:
         raise InputError("training needs at least two proteins with an alignment or a structure")
@@ -68,7 +91,7 @@ def _fit(examples: list[Example], taught: Sequence[Example], **settings: Any) ->
         return bits / max(total, 1e-9)
 
     kept = [example for k, example in enumerate(examples) if k not in held]
-    return fit_network([*kept, *taught], OUTPUTS, judge, **settings)
+    return fit_network(chain(kept, taught), OUTPUTS, judge, **settings)
 
 
 def train_heads(
@@ -91,8 +114,7 @@ def train_heads(
     require_torch()
     encoder, shapes, profiles = load_encoder(encoder), shapes or {}, list(profiles)
     proteins = [protein for protein in proteins if isinstance(protein, Template) or protein.id in shapes]
-    sequences = [each.letters for each in [*proteins, *profiles]]
-    embeddings = dict(zip(sequences, embed(encoder, sequences), strict=True))
+    embeddings = half_embeddings(encoder, [each.letters for each in [*proteins, *profiles]])
     examples = [_substitutions(profile, embeddings[profile.letters]) for profile in profiles]
     for protein in proteins:
         labels = (
@@ -117,6 +139,7 @@ def train_network(
     exclude: Iterable[str] = (),
     width: int = 144,
     epochs: int = 1,
+    batch_residues: int = 3000,
     seed: int = 0,
     checkpoint: PathLike | None = None,
     report: Report | None = None,
@@ -126,13 +149,14 @@ def train_network(
     It learns structure from alignments too, where a profile is of a template's protein. Templates that share
     12 consecutive residues with a sequence in `exclude` are left out. `report` is as in `train_heads`.
     """
-    require_positive(width=width, epochs=epochs)
+    require_positive(width=width, epochs=epochs, batch_residues=batch_residues)
     require_torch()
     templates, profiles, structure = unseen_templates(templates, exclude), list(profiles), slice(0, BURIAL.stop)
     examples = [_example(template.profile, None, (structure, structure_labels(template))) for template in templates]
     examples += [_example(part, None, (structure, known)) for part, known in labelled_profiles(templates, profiles)]
     examples += [_substitutions(profile, None) for profile in profiles if profile.neff.mean() >= 4]
-    taught = [_example(as_profile(letters), None, (slice(None), values)) for letters, values in labels]
+    taught = _taught(labels, profiles)
     shape = {"width": width, "reach": 4, "dilations": (1, 2, 4, 8, 16, 1, 3, 9), "learning_rate": 7e-3, "decay": 0.04}
-    run = {"epochs": epochs, "seed": seed, "checkpoint": checkpoint, "report": report, "batch_residues": 3000}
-    return NeuralProvider(_fit(examples, taught, **shape, **run), None, load_provider("crf"))
+    run = {"epochs": epochs, "seed": seed, "checkpoint": checkpoint, "report": report}
+    network = _fit(examples, taught, batch_residues=batch_residues, **shape, **run)
+    return NeuralProvider(network, None, load_provider("crf"))

@@ -6,6 +6,7 @@ With s = score / _TEMPERATURE, each related pair has the loss softplus(logsumexp
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,16 @@ from bio_ctxscore.scoring.forward import ForwardQuery
 from bio_ctxscore.scoring.pair_head import BASE_SCORE, CENTRING_REACH, PairHead
 from bio_ctxscore.scoring.sides import LARGEST_BYTE, Side, Sides
 from bio_ctxscore.training.batches import Batch, Batches, Member
-from bio_ctxscore.training.modules import Layout, NetworkModule, dropped, fit_module, random_network, take_step, torch
+from bio_ctxscore.training.modules import (
+    Layout,
+    NetworkModule,
+    as_array,
+    fit_module,
+    on_device,
+    random_network,
+    take_step,
+    torch,
+)
 from bio_ctxscore.training.two_sided import GAP_SCORES, Recipe
 
 BATCHES_AN_EPOCH = 100
@@ -32,7 +42,7 @@ class _Model(torch.nn.Module):
     def __init__(self, trunk: Network, head: Network) -> None:
         super().__init__()
         self.trunk, self.head, outputs = NetworkModule(trunk), NetworkModule(head), head.layers[-1].shape[1]
-        self.centring = torch.nn.Parameter(torch.full((outputs,), 0.5))
+        self.centring = torch.nn.Parameter(on_device(np.full(outputs, 0.5, np.float32)))
         self.signs = np.where(np.arange(outputs) % 5, 1, -1).astype(np.float32)  # So that like may also repel like.
 
     def features(self, inputs: Any, layout: Layout) -> tuple[Any, Any]:
@@ -40,7 +50,7 @@ class _Model(torch.nn.Module):
         hidden = self.trunk.last_hidden(inputs, layout)
         logits = self.trunk.read_out(hidden)
         logs = torch.cat([logits[:, group].log_softmax(1) for group in OUTPUTS], 1)
-        log_odds = (logs[:, RESIDUES].exp() / torch.tensor(BACKGROUND).float() + LOG_ODDS_FLOOR).log()
+        log_odds = (logs[:, RESIDUES].exp() / on_device(BACKGROUND).float() + LOG_ODDS_FLOOR).log()
         parts = inputs, hidden, logs[:, : RESIDUES.start].exp(), log_odds
         return torch.cat([part.to(hidden.dtype) for part in parts], 1), logs
 
@@ -51,8 +61,8 @@ class _Model(torch.nn.Module):
             first[part] = np.maximum(rows[part] - CENTRING_REACH, part.start)
             stop[part] = np.minimum(rows[part] + CENTRING_REACH + 1, part.stop)
         sums = torch.nn.functional.pad(outputs.cumsum(0), (0, 0, 1, 0))
-        totals = sums.index_select(0, torch.tensor(stop)) - sums.index_select(0, torch.tensor(first))
-        return outputs - self.centring * totals / torch.tensor(stop - first)[:, None]
+        totals = sums.index_select(0, on_device(stop)) - sums.index_select(0, on_device(first))
+        return outputs - self.centring * totals / on_device(stop - first)[:, None]
 
 
 def _sides(vectors: Sequence[Floats], signs: Floats) -> tuple[list[ForwardQuery], Sides]:
@@ -84,7 +94,8 @@ def vector_gradients(
     """Return the mean ranking loss, and the gradient of the whole loss with respect to each member's vectors."""
     (queries, targets), lengths = _sides(vectors, signs), np.array([len(each) for each in vectors])
     later, earlier = np.tril_indices(len(vectors), -1)
-    scores = np.concatenate([query.scores(targets, np.arange(k)) for k, query in enumerate(queries)])
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        scores = np.concatenate(list(pool.map(lambda k: queries[k].scores(targets, np.arange(k)), range(len(queries)))))
     loss, by_score = _ranking_gradients(
         scores - np.log(lengths[later] * lengths[earlier]), batch.kinship()[later, earlier]
     )
@@ -111,7 +122,7 @@ def _quantised(model: _Model, vectors: Floats) -> PairHead:
     strengths, turn = np.linalg.eigh((axes * roots).T @ (model.signs[:, None] * axes * roots))
     order, scale = np.argsort(-np.abs(strengths)), LARGEST_BYTE / _SPREADS
     projection = np.pad((axes / roots @ turn)[:, order] * scale, ((0, 1), (0, 0)))
-    centring = model.centring.detach().numpy().copy()
+    centring = as_array(model.centring)
     return PairHead.of_learned(model.head.network(), centring, projection, strengths[order] / scale**2)
 
 
@@ -132,17 +143,17 @@ def fit_pair_head(
     def step(number: int, rng: np.random.Generator) -> float:
         batch = batches.draw(rng)
         inputs = [inputs_of(member) for member in batch.members]
-        layout, readings = Layout(list(map(len, inputs)), model.trunk.gap), list(map(provider.read_inputs, inputs))
-        if number < frozen:
-            seen = layout.joined([dropped(reading.features, recipe.dropout, rng) for reading in readings], features)
-            drift = torch.zeros(())
-        else:
-            seen, logs = model.features(layout.joined(inputs, inputs[0].shape[1]), layout)
-            drift = -(logs * layout.joined([reading.probabilities for reading in readings], logs.shape[1])).sum()
-        vectors = model.vectors(seen, layout)
-        parts = [vectors.detach().numpy()[part] for part in layout.parts]
+        layout, is_tuning = Layout(list(map(len, inputs)), model.trunk.gap), number >= frozen
+        with torch.set_grad_enabled(is_tuning):
+            seen, logs = model.features(layout.joined(inputs), layout)
+        vectors = model.vectors(layout.dropped(seen, recipe.dropout, rng), layout)
+        parts = list(map(as_array(vectors).__getitem__, layout.parts))
         loss, gradients = vector_gradients(batch, parts, model.signs, recipe.alignment_weight, rng)
-        ((vectors * layout.joined(gradients, vectors.shape[1])).sum() + recipe.prediction_weight * drift).backward()
+        total_loss = (vectors * layout.joined(gradients)).sum()
+        if is_tuning:
+            before = layout.joined([provider.read_inputs(each).probabilities for each in inputs])
+            total_loss = total_loss - recipe.prediction_weight * (logs * before).sum()
+        total_loss.backward()
         take_step([of_head], min((number + 1) / 30, 1 - number / total))
         take_step([of_trunk], max(min((number + 1 - frozen) / 30, (total - number) / (total - frozen + 1)), 0))
         return loss
@@ -154,5 +165,5 @@ def fit_pair_head(
     with torch.no_grad():
         inputs = [inputs_of(member) for member in sample]
         layout = Layout(list(map(len, inputs)), model.trunk.gap)
-        vectors = model.vectors(model.features(layout.joined(inputs, inputs[0].shape[1]), layout)[0], layout)
-    return model.trunk.network(), _quantised(model, vectors[layout.mask[:, 0] > 0].numpy())
+        vectors = model.vectors(model.features(layout.joined(inputs), layout)[0], layout)
+    return model.trunk.network(), _quantised(model, as_array(vectors)[layout.inside])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bio_ctxscore.alphabet import Floats, decode
-from bio_ctxscore.context.encoders import embed
 from bio_ctxscore.context.neural import NeuralProvider, network_inputs, sequence_inputs
 from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.arrays import as_group
@@ -19,6 +18,7 @@ from bio_ctxscore.scoring.pair_head import PairHead
 from bio_ctxscore.scoring.two_sided import TwoSidedScorer
 from bio_ctxscore.training.batches import Batches, Member
 from bio_ctxscore.training.calibration import pieces_of, train_calibration
+from bio_ctxscore.training.embeddings import half_embeddings
 from bio_ctxscore.training.epochs import Report, require_positive
 from bio_ctxscore.training.flanks import Flanks
 from bio_ctxscore.training.proteins import Reference, fold_of
@@ -75,16 +75,16 @@ def profiles_by_letters(alignments: Iterable[MSA], rng: np.random.Generator) -> 
 
 
 def input_reader(provider: NeuralProvider, sequences: Sequence[str]) -> Callable[[Member], Floats]:
-    embeddings: Mapping[str, Any] = dict.fromkeys(sequences)
-    if provider.encoder:
-        embeddings = dict(zip(sequences, embed(provider.encoder, sequences), strict=True))
+    embeddings = half_embeddings(provider.encoder, sequences) if provider.encoder else None
 
     def inputs_of(member: Member) -> Floats:
         letters, start, _ = member.protein
-        inputs = sequence_inputs(letters, embeddings[letters])
+        inputs = sequence_inputs(letters)
         if member.profile is not None:
             inputs[start : start + len(member.profile)] = network_inputs(member.profile)
-        return inputs[member.rows]
+        if embeddings is None:
+            return inputs[member.rows]
+        return np.hstack([inputs[member.rows], embeddings[letters][member.rows]], dtype=np.float16)
 
     return inputs_of
 

@@ -27,7 +27,7 @@ def modules():
 def outputs(modules, network, inputs):
     module = modules.NetworkModule(network)
     layout = modules.Layout([len(each) for each in inputs], module.gap)
-    joined = module(layout.joined(inputs, inputs[0].shape[1]), layout).detach().numpy()
+    joined = module(layout.joined(inputs), layout).detach().cpu().numpy()
     return [joined[part] for part in layout.parts]
 
 
@@ -50,15 +50,22 @@ def test_proteins_in_a_batch_do_not_see_each_other(modules, rng, reach, dilation
     assert not np.allclose(first[0], second[0])
 
 
-def test_the_loss_is_the_negative_log_likelihood(modules, rng, monkeypatch):
+def test_the_loss_is_the_negative_log_likelihood_and_the_squared_error(modules, rng, monkeypatch):
+    from bio_ctxscore.training.examples import PackedExamples
+
+    def halves(*shape):
+        return rng.random(shape).astype(np.float16).astype(np.float32)
+
     monkeypatch.setattr(modules, "_FACTOR_TYPE", modules.torch.float32)
-    network = modules.random_network(3, 6, 5, 1, (1, 3), rng)
-    full, plain = (Example(rng.normal(size=(n, 3)), *rng.random((labels, n, 5))) for n, labels in ((9, 3), (2, 1)))
-    expected = 0
-    for inputs, counts, offsets, unchanged in full, (*plain[:2], 0, 0):
-        logits = network.forward(inputs) + offsets
+    network = modules.random_network(3, 6, 7, 1, (1, 3), rng)
+    full, plain = Example(halves(9, 3), *halves(3, 9, 5), halves(9, 2)), Example(halves(2, 3), halves(2, 5))
+    expected = np.square(network.forward(full.inputs)[:, 5:] - full.vectors).sum() / 2
+    for inputs, counts, offsets, unchanged in full[:4], (*plain[:2], 0, 0):
+        logits = network.forward(inputs)[:, :5] + offsets
         expected -= (counts * np.log(np.hstack([softmax(logits[:, group]) for group in GROUPS]) + unchanged)).sum()
-    assert batch_loss(modules.NetworkModule(network), [full, plain], GROUPS).item() == pytest.approx(expected, rel=1e-4)
+    module = modules.NetworkModule(network)
+    layout, batch = PackedExamples([plain, plain._replace(counts=halves(2, 5)), full]).batch([2, 0], module.gap)
+    assert batch_loss(module(batch.inputs, layout), batch, GROUPS).item() == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("stop", [2, 3])

@@ -21,7 +21,8 @@ def test_labels_are_the_teachers_predictions_and_resume(tmp_path, monkeypatch):
     assert sorted(done) == list(range(1, len(done) + 1))
     stored = dict(labels.read_labels(tmp_path))
     for letters in sequences:
-        np.testing.assert_allclose(stored[letters][:, 28:], teacher.predict(letters), atol=0.003)
+        np.testing.assert_allclose(stored[letters][:, 28:48], teacher.predict(letters), atol=0.003)
+    assert np.square(np.vstack(list(stored.values()))[:, 48:]).sum(axis=1).mean() == pytest.approx(1, rel=1e-3)
     assert (TrainingColumns.of(tmp_path).neff > 0).sum() == sum(map(len, sequences))
     with pytest.raises(SettingError, match="other sequences"):
         labels.write_labels(teacher, sequences[1:], tmp_path)
