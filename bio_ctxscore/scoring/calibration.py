@@ -20,6 +20,7 @@ from bio_ctxscore.profiles import as_profile
 WEIGHTS = Path(__file__).parent / "weights"
 FEATURES = 12
 _LONGEST_EXCESS = 9.0  # Mean excesses. Pairs past it are mostly unrecognised homologues, so they count as this.
+_FAR_TAIL = 0.1  # Its share of the tail.
 _PRIOR_PRECISION = 1.0  # Of every coefficient but the constant.
 _SHORTEST_FOR_SLOPE = 50  # Peptides' scores are bounded, so their tails fall faster than others'.
 
@@ -90,6 +91,15 @@ def _slope(excesses: Floats) -> float:
     return 1 / max(float(np.minimum(excesses, _LONGEST_EXCESS * np.median(excesses) / np.log(2)).mean()), 1e-3)
 
 
+def _fitted_to_far_tail(fitted: Calibration, log_counts: Floats) -> Calibration:
+    """Real tails flatten, and E-values matter in the far one, so its slope holds from its start on if it is less."""
+    start = float(np.quantile(log_counts, _FAR_TAIL)) if len(log_counts) else 0.0
+    factor = min(_slope(start - log_counts[log_counts < start]), 1)
+    coefficients = factor * fitted.coefficients
+    coefficients[0] += (1 - factor) * start
+    return Calibration(coefficients, factor * fitted.slope)
+
+
 def fit_calibration(queries: Floats, targets: Floats, scores: Floats, thresholds: Floats) -> Calibration:
     """Maximise the likelihood of unrelated pairs: Poisson counts over the thresholds, with exponential excesses."""
     shorter, over = np.minimum(queries[:, 0], targets[:, 0]), scores > thresholds
@@ -102,7 +112,7 @@ def fit_calibration(queries: Floats, targets: Floats, scores: Floats, thresholds
         working = expected * (log_counts + slope * thresholds) + over - expected
         coefficients = np.linalg.solve((features.T * expected) @ features + ridge, features.T @ working)
         log_counts = np.minimum(features @ coefficients - slope * thresholds, 0)
-    return Calibration(coefficients, slope)
+    return _fitted_to_far_tail(Calibration(coefficients, slope), (features @ coefficients - slope * scores)[over])
 
 
 @cache
