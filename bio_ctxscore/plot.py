@@ -153,6 +153,23 @@ def architectures(results: Hits | Iterable[Hits], *, most: int = 30, ax: Any = N
     return ax
 
 
+def alignment_confidence(alignment: Any, *, most: int = 60, ax: Any = None) -> Any:
+    """Draw the first rows of a result of `align_multiple`, shaded by confidence, under that of its columns."""
+    if "confidence" not in getattr(alignment, "column_annotations", {}):
+        raise SettingError("this alignment has no confidence; make it with align_multiple")
+    shown, columns = alignment.sequences[:most], alignment.column_annotations["confidence"]
+    values, steps = np.full((len(shown), len(columns)), np.nan), np.diff(alignment.coordinates)
+    for row, member, own in zip(values, shown, steps, strict=False):
+        row[np.repeat(own > 0, steps.max(axis=0))] = member.letter_annotations["confidence"]
+    ax, extent = _axes(ax, 9, 1.4 + 0.16 * len(shown)), (0.5, len(columns) + 0.5, len(shown) + 0.5, -0.5)
+    style: dict[str, Any] = {"cmap": "viridis_r", "vmin": 0, "vmax": 1, "aspect": "auto", "interpolation": "nearest"}
+    ax.figure.colorbar(ax.imshow(np.vstack([columns, values]), extent=extent, **style), ax=ax, label="confidence")
+    ax.axhline(0.5, color="white", linewidth=2)
+    ax.set_yticks(range(len(shown) + 1), ["all rows", *(_plain(member.id[:40]) for member in shown)], fontsize=8)
+    ax.set(xlabel="column")
+    return ax
+
+
 def threading_tracks(template: Template, query: Any, *, aligner: ContextAligner | None = None, ax: Any = None) -> Any:
     """Draw along the query its predicted structure, that of the template where aligned, and how sure each pair is."""
     aligner, prediction = aligner or ContextAligner(), predict_structure(query)

@@ -14,7 +14,7 @@ from bio_ctxscore.homology.filters import PSSM_GAPS, LetterScan, PassRates, Pssm
 from bio_ctxscore.homology.hits import Domain, Hit, ModelDetails
 from bio_ctxscore.homology.shards import Shard
 from bio_ctxscore.scoring.calibration import bundled_calibrations, summary_of
-from bio_ctxscore.scoring.pair import Match, Pair, odds_lines
+from bio_ctxscore.scoring.pair import Match, Pair, log_odds, odds_lines
 from bio_ctxscore.scoring.pairwise import MAX_POSTERIOR_CELLS, aligned_pairs
 from bio_ctxscore.scoring.queries import Query, query_of
 from bio_ctxscore.scoring.sides import Channel, Comparison, Covered, Side, Sides
@@ -64,18 +64,19 @@ def encode_queries(
     ]
 
 
-def _forward(query: Query, sides: Sides, places: Integers, needed: Floats | None) -> Floats:
-    """Return Forward's sums. Where a scan of the same scores falls far short of those `needed`, NaN stands for one."""
+def _forward(query: Query, sides: Sides, places: Integers, lines: Floats, lowest: float | None) -> Floats:
+    """Return Forward's sums, or NaN where a scan of the same scores falls far short of the `lowest` log odds."""
     channel, sums, worthwhile = query.channel, np.full(len(places), np.nan), np.ones(len(places), bool)
     if not channel.prior:
         return sums
-    if needed is not None and channel.encode_targets is None and channel.recurrence is None:
+    if lowest is not None and channel.encode_targets is None and channel.recurrence is None:
         query.side.check_fits(sides)
         gaps = channel.open_gap_score, channel.extend_gap_score
         bits = query.side.values[:, : sides.width] * channel.bits_per_unit - channel.unpaired_bits
         costs = [channel.bits_per_unit * (score or 0) for score in gaps] if query.side.gaps is None else PSSM_GAPS
         scan = LetterScan(bits, *costs)
-        worthwhile = _LN2 * (scan.gapped_bits(sides.codes[:, 0], sides.offsets, places) + _FORWARD_MARGIN) >= needed
+        best_bits = scan.gapped_bits(sides.codes[:, 0], sides.offsets, places)
+        worthwhile = log_odds(lines, _LN2 * (best_bits + _FORWARD_MARGIN)) >= lowest
     sums[worthwhile] = query.forward_each(sides, places[worthwhile])
     return sums
 
@@ -110,16 +111,14 @@ def find_hits(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, li
         return []
     queries = list(map(query_of, channels, query.sides))
     targets = [shard.sides(channel, members, limits.threads) for channel in channels]
-    lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, members)
-    needed = (-limits.log_count - lines[:, 0]) / lines[:, 1]
-    sums = np.array(
-        [_forward(q, *t, n if limits.rates else None) for q, t, n in zip(queries, targets, needed, strict=True)]
-    )
-    odds = np.logaddexp.reduce(np.nan_to_num(lines[:, 0] + lines[:, 1] * sums, nan=-np.inf))
+    lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, 2, members)
+    lowest = -limits.log_count if limits.rates else None
+    sums = np.array([_forward(q, *t, own, lowest) for q, t, own in zip(queries, targets, lines, strict=True)])
+    odds = np.logaddexp.reduce(np.nan_to_num(list(map(log_odds, lines, sums)), nan=-np.inf, neginf=-np.inf))
     hits = []
     for n in np.flatnonzero(-odds <= limits.log_count).tolist():
         sides = [each.side(places[n]) for each, places in targets]
-        pair = Pair(queries, sides, lines[:, :, n].tolist(), sums[:, n].tolist())
+        pair = Pair(queries, sides, lines[..., n].tolist(), sums[:, n].tolist())
         if matches := pair.domains(limits.log_count):
             target, has_details = shard.record(int(members[n])), query.comparison.target == "model"
             details = [

@@ -58,7 +58,7 @@ def _choose_instruction_set() -> str:
 
 INSTRUCTION_SET = _choose_instruction_set()
 VECTOR_BYTES = INSTRUCTION_SETS[INSTRUCTION_SET][0]
-HAS_32_REGISTERS = INSTRUCTION_SET in ("avx512vbmi", "avx512", "neon")
+HAS_32_REGISTERS = INSTRUCTION_SET in ("avx512vbmi", "avx512", "neon", "generic512")
 _BYTE_DOTS = {"avx512vbmi": "avx512vnni", "avx512": "avx512vnni", "avx2": "avxvnni", "neon": "dotprod"}
 HAS_BYTE_DOTS = _BYTE_DOTS.get(INSTRUCTION_SET) in _FEATURES  # Four byte products into 32 bits, in one instruction.
 

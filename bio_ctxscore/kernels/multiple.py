@@ -112,11 +112,11 @@ def heaviest_chain(
 
 
 @kernel
-def column_support(starts: Any, partners: Any, values: Any, weights: Any, places: Any) -> Any:
-    """Return each residue's weighted probability of being aligned with the others in its column."""
+def column_support(starts: Any, partners: Any, values: Any, places: Any) -> Any:
+    """Return the sum of each residue's posteriors with the others in its column."""
     support = np.zeros(len(starts) - 1)
     for row in range(len(support)):
         for n in range(starts[row], starts[row + 1]):
             if places[partners[n]] == places[row]:
-                support[row] += weights[partners[n]] * values[n]
+                support[row] += values[n]
     return support

@@ -222,21 +222,15 @@ def shift(_: Any, value: Any, count: Any, fill: Any) -> Any:
     """Move each lane up by the constant `count`, with the top lanes of `fill` coming in."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        sources = [value.lanes + k - count.literal_value for k in range(value.lanes)]
+        sources = [max(value.lanes + k - count.literal_value, 0) for k in range(value.lanes)]
         return shuffle(builder, as_vector(context, builder, args[2], fill, value), args[0], sources)
 
     return (value(value, count, fill), emit) if isinstance(count, types.IntegerLiteral) else None
 
 
-def _permutation(sources_of: Callable[[int], list[int]]) -> Any:
-    def typer(_: Any, value: Any) -> Any:
-        return _lanewise(lambda builder, vector, x: shuffle(builder, x, x, sources_of(vector.lanes)), value)
-
-    return intrinsic(typer)
-
-
-top_lane = _permutation(lambda count: [count - 1] * count)  # In every lane.
-reverse = _permutation(lambda count: list(range(count))[::-1])
+@intrinsic
+def reverse(_: Any, value: Any) -> Any:
+    return _lanewise(lambda builder, vector, x: shuffle(builder, x, x, list(range(vector.lanes))[::-1]), value)
 
 
 @intrinsic

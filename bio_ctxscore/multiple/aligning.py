@@ -121,7 +121,7 @@ def _in_full(records: Sequence[Any], scorer: Any, threads: int, merges: Any) -> 
     posteriors = all_pairs(records, scorer, threads)
     own_merges, weights = guide_tree(posteriors.similarity)
     columns = aligned_columns(consistent(posteriors, weights, threads), weights, merges or own_merges)
-    parts = columns, np.zeros(len(columns), bool), confidence_of(posteriors, weights, columns)
+    parts = columns, np.zeros(len(columns), bool), confidence_of(posteriors, columns)
     return list(map(Placed, *(np.split(part, posteriors.offsets[1:-1]) for part in parts))), posteriors.similarity
 
 

@@ -80,8 +80,7 @@ def aligned_columns(posteriors: Posteriors, weights: Floats, merges: Sequence[Me
     return columns
 
 
-def confidence_of(posteriors: Posteriors, weights: Floats, columns: Integers) -> Floats:
+def confidence_of(posteriors: Posteriors, columns: Integers) -> Floats:
     """Return each residue's mean posterior with the other residues in its column, or 0 if it has none."""
-    by_residue = weights[posteriors.owners]
-    others = np.bincount(columns, by_residue)[columns] - by_residue
-    return np.minimum(kernels.column_support(*posteriors.matrix, by_residue, columns) / np.maximum(others, 1e-9), 1)
+    others = np.bincount(columns)[columns] - 1
+    return np.minimum(kernels.column_support(*posteriors.matrix, columns) / np.maximum(others, 1), 1)

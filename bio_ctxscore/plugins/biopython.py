@@ -23,8 +23,8 @@ from bio_ctxscore.scoring.one_sided import MatrixScorer
 from bio_ctxscore.scoring.pair import Match, Pair, odds_lines
 from bio_ctxscore.scoring.pairwise import Gaps, aligned_pairs, most_accurate_path
 from bio_ctxscore.scoring.queries import Path, Query
-from bio_ctxscore.scoring.scorers import LEARNED_GAPS, default_scorer, kind_of, load_scorer
-from bio_ctxscore.scoring.sides import Channel, Comparison, Scorer, Side
+from bio_ctxscore.scoring.scorers import default_scorer, kind_of, load_scorer
+from bio_ctxscore.scoring.sides import LEARNED_GAPS, Channel, Comparison, Scorer, Side
 
 _GAP_NAMES = [
     f"{step}_{place}_{kind}_score"
@@ -211,7 +211,7 @@ class ContextAligner(PairwiseAligner):
         targets, queries = cache.encoded(records[0], comparison, False), cache.encoded(records[1], comparison, True)
         if len(queries.parts) == 1:
             return _Choice(targets.parts[0], queries.parts[0], records)
-        lines: Any = [odds_lines(each, queries.summary, targets.summary) for each in queries.parts]
+        lines = [odds_lines(each, queries.summary, targets.summary).tolist() for each in queries.parts]
         match = (pair := Pair(queries.parts, targets.parts, lines)).best_domain()
         channel = pair.aligning(match.channel if match else 0)
         return _Choice(targets.parts[channel], queries.parts[channel], records, pair, match)
@@ -246,7 +246,7 @@ class ContextAligner(PairwiseAligner):
         """Return up to `count` alignments, best first, that share no pair of positions."""
         choice = self._choose(target, query)
         shown = list(map(_shown, (target, query), choice.records))
-        found = choice.query.repeats(choice.target, self.mode == "local", count)
+        found = choice.query.repeats(choice.target, self.mode == "local", count, self._gaps)
         return [PairwiseAlignments(*shown, path.score, _OnePath(path.corners))[0] for path in found]
 
     def posteriors(self, target: Any, query: Any) -> Floats:

@@ -1,31 +1,34 @@
-"""scikit-bio: pairwise alignment, distance matrices, and A3M in its I/O registry."""
+"""scikit-bio: pairwise and multiple alignment, distance matrices, and A3M in its I/O registry."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import skbio.alignment
 from Bio.Align import substitution_matrices
-from skbio import DistanceMatrix, Protein, SubstitutionMatrix, TabularMSA
-from skbio.alignment import PairAlignPath
+from scipy.cluster.hierarchy import linkage
+from skbio import DistanceMatrix, Protein, SubstitutionMatrix, TabularMSA, TreeNode
+from skbio.alignment import AlignPath, PairAlignPath
 from skbio.io import create_format
 
-from bio_ctxscore.alphabet import LETTERS
+from bio_ctxscore.alphabet import GAP, LETTERS
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
 from bio_ctxscore.formats.records import MSA, split_header
 from bio_ctxscore.homology.sources import records_of
 from bio_ctxscore.homology.threads import encode_all, map_in_order
 from bio_ctxscore.inputs import as_alignment, as_record, as_sequence
+from bio_ctxscore.multiple.aligning import align_members
 from bio_ctxscore.plugins.biopython import ContextAligner
 from bio_ctxscore.scoring.calibration import summary_of
 from bio_ctxscore.scoring.chance import calibrated_channels
-from bio_ctxscore.scoring.pair import odds_lines
+from bio_ctxscore.scoring.pair import log_odds, odds_lines
 from bio_ctxscore.scoring.queries import query_of
-from bio_ctxscore.scoring.scorers import kind_of, load_scorer
+from bio_ctxscore.scoring.scorers import WithGaps, kind_of, load_scorer
 from bio_ctxscore.scoring.sides import Channel, Comparison, Sides
+from bio_ctxscore.structure import Template
 
 _LEAST_SIMILARITY = 1e-3
 _STOCK_GAP_COST = 2.0
@@ -51,6 +54,14 @@ class PairAlignResult:
         return (self.score, self.paths, self.msa if self.matrices is None else self.matrices)[index]
 
 
+class MultiAlignResult(NamedTuple):
+    """scikit-bio's fields."""
+
+    path: Any
+    tree: Any = None
+    distmat: Any = None
+
+
 def _protein(letters: str, name: str = "", description: str = "") -> Any:
     return Protein(letters, metadata={"id": name, "description": description} if name else None)
 
@@ -72,16 +83,20 @@ def _gap_cost_of(aligner: ContextAligner) -> tuple[float, float]:
     return aligner.extend_internal_gap_score - aligner.open_internal_gap_score, -aligner.extend_internal_gap_score
 
 
-def _set_gaps(aligner: ContextAligner, gap_cost: Any, is_free: list[bool]) -> None:
-    if gap_cost is None and all(is_free):
-        return
-    gap_cost = _gap_cost_of(aligner) if gap_cost is None else gap_cost
+def _gap_scores(gap_cost: Any) -> tuple[float, float]:
     opening, extension = (0, gap_cost) if np.ndim(gap_cost) == 0 else gap_cost
     if not (opening + extension >= 0 and extension >= 0):
         raise SettingError(f"gap costs are positive here, as in scikit-bio, not {gap_cost}")
+    return -opening - extension, -extension
+
+
+def _set_gaps(aligner: ContextAligner, gap_cost: Any, is_free: list[bool]) -> None:
+    if gap_cost is None and all(is_free):
+        return
+    opening, extension = _gap_scores(_gap_cost_of(aligner) if gap_cost is None else gap_cost)
     for place in "internal_gap", *(end for end, free in zip(_ENDS, is_free, strict=True) if not free):
-        setattr(aligner, f"open_{place}_score", -opening - extension)
-        setattr(aligner, f"extend_{place}_score", -extension)
+        setattr(aligner, f"open_{place}_score", opening)
+        setattr(aligner, f"extend_{place}_score", extension)
 
 
 def _trimmed(corners: Any, is_free: list[bool]) -> Any:
@@ -157,6 +172,62 @@ def pair_align(
     return PairAlignResult(score, paths, matrices, _tabular(paths[0], seq1, seq2) if paths else None)
 
 
+def _member(value: Any, number: int) -> Any:
+    member = value if isinstance(value, Template) else as_record(value, str(number))
+    if isinstance(member, MSA) or (not isinstance(value, Template) and len(value) != len(member.letters)):
+        raise InputError(f"'{member.id}': a path needs bare residues; remove any gaps, spaces and final *")
+    return member
+
+
+def _children(tree: Any, ids: list[str]) -> list[list[int]]:
+    """Number a guide tree's nodes as SciPy's linkage does."""
+    if sorted(str(tip.name) for tip in tree.tips()) != sorted(ids) or not tree.is_bifurcating(strict=True):
+        raise InputError("a guide tree needs two children at each inner node, and one tip for each id")
+    places, inner = {name: k for k, name in enumerate(ids)}, [node for node in tree.postorder() if node.children]
+    numbers = {id(tip): places[tip.name] for tip in tree.tips()} | {id(n): k for k, n in enumerate(inner, len(ids))}
+    return [[numbers[id(child)] for child in node.children] for node in inner]
+
+
+def multi_align(
+    sequences: Iterable[Any],
+    /,
+    sub_score: Any = None,
+    gap_cost: Any = None,
+    free_ends: bool = True,
+    guide_tree: Any = None,
+    ids: Iterable[str] | None = None,
+    atol: float = 1e-5,
+    keep_tree: bool = False,
+    keep_distmat: bool = False,
+    *,
+    scorer: Any = None,
+    threads: int | None = None,
+) -> MultiAlignResult:
+    """Align sequences and templates as `align_multiple` does, with the arguments of `skbio.alignment.multi_align`.
+
+    `sub_score` stands in for the scorer. End gaps are always free, and `atol` has no ties to settle. A distance is
+    one less the share of a pair that is expected to align correctly.
+    """
+    if not free_ends:
+        raise SettingError("posteriors are local, so end gaps are free; leave free_ends unset")
+    if sub_score is not None and scorer is not None:
+        raise SettingError("give either sub_score or scorer")
+    scorer = _as_scorer(scorer) if sub_score is None else _biopython_matrix(sub_score)
+    scorer = scorer if gap_cost is None else WithGaps(scorer, *_gap_scores(gap_cost))
+    members = [_member(value, number) for number, value in enumerate(sequences)]
+    names = [member.id for member in members] if ids is None else list(ids)
+    is_named = guide_tree is not None or keep_tree or keep_distmat or ids is not None
+    if len(members) < 2 or (is_named and not len(members) == len(names) == len(set(names))):
+        raise InputError("a multiple alignment needs at least two sequences, and its tree a different id for each")
+    aligned = align_members(members, scorer, threads, () if guide_tree is None else _children(guide_tree, names))
+    tree, distances = guide_tree, None
+    if guide_tree is None and (keep_tree or keep_distmat):
+        distances = DistanceMatrix(aligned.distances(), names)
+        tree = TreeNode.from_linkage_matrix(linkage(distances.condensed_form(), "average"), names)
+    path = AlignPath.from_bits(aligned.rows == GAP)
+    return MultiAlignResult(path, tree if keep_tree else None, distances if keep_distmat else None)
+
+
 def _odds(channel: Channel, records: list[Any], summaries: Any, threads: int | None) -> Any:
     """Return ln(prior / chance alignments expected) of every pair, (queries, targets)."""
     queries, targets = (
@@ -165,8 +236,8 @@ def _odds(channel: Channel, records: list[Any], summaries: Any, threads: int | N
     )
 
     def row(k: int) -> Any:
-        intercepts, slopes = odds_lines(query := query_of(channel, queries[k]), summaries[k], summaries)
-        return intercepts + slopes * query.forward_each(targets, np.arange(len(records)))
+        lines = odds_lines(query := query_of(channel, queries[k]), summaries[k], summaries)
+        return log_odds(lines, query.forward_each(targets, np.arange(len(records))))
 
     return np.array(list(map_in_order(row, range(len(records)), threads)))
 
@@ -196,8 +267,10 @@ def distance_matrix(sequences: Iterable[Any], *, scorer: Any = "context", thread
     return DistanceMatrix(distances, names)
 
 
-def to_tabular_msa(msa: MSA, *, insertions: bool = True) -> Any:
-    """Return an alignment of ours, with or without the columns in which its first row has gaps."""
+def to_tabular_msa(alignment: Any, *, insertions: bool = True) -> Any:
+    """Return any library's alignment, with or without the columns that are not match columns."""
+    if (msa := as_alignment(alignment)) is None:
+        raise TypeError(f"expected an alignment, not {type(alignment).__name__}")
     shown = msa if insertions else MSA(msa.id, msa.description, msa.headers, msa.matches)
     rows = [_protein(row, *split_header(header)) for header, row in zip(msa.headers, shown.gapped_rows(), strict=True)]
     return TabularMSA(rows)

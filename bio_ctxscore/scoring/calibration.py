@@ -1,7 +1,9 @@
 """How often unrelated proteins reach a channel's score.
 
 The number of chance alignments that a pair is expected to have at a score S or more is exp(intercept - slope * S), as
-under a Gumbel distribution. The intercept is linear in the two sides' lengths and diversities.
+under a Gumbel distribution. Weak sums are mostly the many short alignments that every pair has, and so lie close
+together: a steeper line through their median and top decile holds wherever it expects more. The intercept and those two
+quantiles are linear in the two sides' lengths and diversities.
 """
 
 import math
@@ -18,7 +20,19 @@ from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.profiles import as_profile
 
 WEIGHTS = Path(__file__).parent / "weights"
-FEATURES = 12
+# A linear spline in log length: whose length, and where each term starts to rise from 0 and reaches 1.
+_QUERY, _TARGET, _SHORTER, _LONGER = range(4)
+_SPLINE = np.array(
+    [(side, *knots) for side in (_QUERY, _TARGET) for knots in ((60, 300), (300, 3000))]
+    + [(_SHORTER, *knots) for knots in ((15, 8), (30, 15), (60, 30), (150, 60))]
+    + [(_LONGER, 60, 15), (_LONGER, 150, 60), (_QUERY, 60, 15)]
+)
+_STARTS, _RISES = np.log(_SPLINE[:, 1]), np.log(_SPLINE[:, 2] / _SPLINE[:, 1])
+FEATURES = 6 + len(_SPLINE)
+_BODY_SHARES = 0.5, 0.1
+_MEDIAN_LOG_COUNT, _DECILE_LOG_COUNT = (math.log(-math.log1p(-share)) for share in _BODY_SHARES)
+_NARROWEST_BODY = 0.1  # Nats.
+_PAIRS_OVER_QUANTILE = 4000
 _LONGEST_EXCESS = 9.0  # Mean excesses. Pairs past it are mostly unrecognised homologues, so they count as this.
 _FAR_TAIL = 0.1  # Its share of the tail.
 _PRIOR_PRECISION = 1.0  # Of every coefficient but the constant.
@@ -34,25 +48,21 @@ def summary_of(record: Any) -> Floats:
     return np.array([len(profile), np.log(profile.neff.mean()), smoothed], np.float32)
 
 
-def _ramp(logs: Floats, start: int, stop: int) -> Floats:
-    return np.minimum(np.maximum((logs - math.log(start)) / math.log(stop / start), 0), 1)
-
-
-def _features(queries: Floats, targets: Floats) -> list[Any]:
-    """A linear spline in the log lengths, of which only the shorter matters among peptides; then the diversities."""
-    log_m, log_n = (np.log(side[..., 0], dtype=float) for side in (queries, targets))
-    shorter = np.minimum(log_m, log_n)
-    lengths = [_ramp(logs, *knots) for logs in (log_m, log_n) for knots in ((60, 300), (300, 3000))]
-    depths = queries[..., 1], targets[..., 1], queries[..., 1] * targets[..., 1], queries[..., 2], targets[..., 2]
-    return [1.0, _ramp(shorter, 30, 15), _ramp(shorter, 60, 30), *lengths, *depths]
-
-
 def _design(queries: Floats, targets: Floats) -> Floats:
-    return np.column_stack(np.broadcast_arrays(*_features(queries, targets)))
+    """(..., FEATURES) for summaries that broadcast together: a constant, the spline, and the diversities."""
+    m, n = queries[..., 0], targets[..., 0]
+    shorter = np.minimum(m, n)
+    lengths, features = np.empty((*shorter.shape, 4)), np.ones((*shorter.shape, FEATURES))
+    lengths[..., _QUERY], lengths[..., _TARGET], lengths[..., _SHORTER] = m, n, shorter
+    lengths[..., _LONGER] = np.maximum(m, n)
+    features[..., 1:-5] = np.minimum(np.maximum((np.log(lengths)[..., _SPLINE[:, 0]] - _STARTS) / _RISES, 0), 1)
+    features[..., -5:-3], features[..., -3:-1] = queries[..., 1:], targets[..., 1:]
+    features[..., -1] = queries[..., 1] * targets[..., 1]
+    return features
 
 
 class Calibration(NamedTuple):
-    """The intercept has FEATURES `coefficients`.
+    """`coefficients` have FEATURES columns. Their rows give the intercept, and maybe the median and the top decile.
 
     `drift` is what chance scores gain for each position of the shorter side, where they are not true log odds.
     """
@@ -61,28 +71,55 @@ class Calibration(NamedTuple):
     slope: float = 1
     drift: float = 0
 
-    def intercepts(self, queries: Floats, targets: Floats) -> Any:
-        """For summaries that broadcast together."""
-        # Term by term, because a matrix product's rounding depends on its other rows.
-        terms = zip(_features(queries, targets), self.coefficients.tolist(), strict=True)
-        drifted = self.slope * self.drift * np.minimum(queries[..., 0], targets[..., 0])
-        return sum(feature * coefficient for feature, coefficient in terms) + drifted
+    def lines(self, queries: Floats, targets: Floats) -> Floats:
+        """Return the intercepts and the slopes, (2, 2, ...), each of the tail and of the body."""
+        # Not a matrix product, whose rounding depends on its other rows.
+        intercepts, *body = (_design(queries, targets)[..., None, :] * self.coefficients).sum(axis=-1).T
+        lines = np.empty((2, 2, *intercepts.shape))
+        lines[0], lines[1] = intercepts, self.slope
+        if body:
+            steepness = (_MEDIAN_LOG_COUNT - _DECILE_LOG_COUNT) / np.maximum(body[1] - body[0], _NARROWEST_BODY)
+            lines[1, 1] = np.maximum(steepness, 1.5 * self.slope)  # So that the tail's line takes over.
+            lines[0, 1] = _MEDIAN_LOG_COUNT + lines[1, 1] * body[0]
+        if self.drift:
+            lines[0] += lines[1] * self.drift * np.minimum(queries[..., 0], targets[..., 0])
+        return lines
+
+    def flattened(self, factor: float, log_count: float) -> Self:
+        """Multiply the tail's slope by `factor`, and leave the scores of this log count as they are."""
+        coefficients = self.coefficients.copy()
+        coefficients[0] *= factor
+        coefficients[0, 0] += (1 - factor) * log_count
+        return self._replace(coefficients=coefficients, slope=factor * self.slope)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self | None:
         return cls(arrays["coefficients"], *(float(arrays[name]) for name in cls._fields[1:])) if arrays else None
 
 
-LOG_ODDS = Calibration(np.zeros(FEATURES))  # Markov's bound, P <= exp(-S), holds for true log odds.
+LOG_ODDS = Calibration(np.zeros((1, FEATURES)))  # Markov's bound, P <= exp(-S), holds for true log odds.
+
+
+def _weighted_fit(features: Floats, weights: Floats, weighted_values: Floats) -> Floats:
+    ridge = np.diag(np.append(1e-6, np.full(FEATURES - 1, _PRIOR_PRECISION)))
+    return np.linalg.solve((features.T * weights) @ features + ridge, features.T @ weighted_values)
+
+
+def _quantile_coefficients(features: Floats, scores: Floats, share: float) -> Floats:
+    """Quantile regression by Hunter and Lange's majorisation, for the score that `share` of like pairs pass."""
+    some = np.random.RandomState(0).permutation(len(scores))[: int(_PAIRS_OVER_QUANTILE / share)]
+    features, scores = features[some], scores[some]
+    coefficients = _weighted_fit(features, np.ones(len(scores)), scores)
+    for _ in range(60):
+        coefficients[0] += np.quantile(scores - features @ coefficients, 1 - share)
+        weights = 1 / (np.abs(scores - features @ coefficients) + 0.02)
+        coefficients = _weighted_fit(features, weights, weights * scores + 1 - 2 * share)
+    return coefficients
 
 
 def tail_thresholds(queries: Floats, targets: Floats, scores: Floats, share: float) -> Floats:
     """Return a score for each pair that about `share` of the pairs like it pass."""
-    features = _design(queries, targets)
-    some = slice(None, None, 1 + len(scores) // 100_000)
-    residuals = scores - (typical := features @ np.linalg.lstsq(features[some], scores[some])[0])
-    spread = np.exp(features @ np.linalg.lstsq(features[some], np.log(np.abs(residuals[some]) + 0.1))[0])
-    return typical + spread * np.quantile(residuals / spread, 1 - share)
+    return (features := _design(queries, targets)) @ _quantile_coefficients(features, scores, share)
 
 
 def _slope(excesses: Floats) -> float:
@@ -91,28 +128,21 @@ def _slope(excesses: Floats) -> float:
     return 1 / max(float(np.minimum(excesses, _LONGEST_EXCESS * np.median(excesses) / np.log(2)).mean()), 1e-3)
 
 
-def _fitted_to_far_tail(fitted: Calibration, log_counts: Floats) -> Calibration:
-    """Real tails flatten, and E-values matter in the far one, so its slope holds from its start on if it is less."""
-    start = float(np.quantile(log_counts, _FAR_TAIL)) if len(log_counts) else 0.0
-    factor = min(_slope(start - log_counts[log_counts < start]), 1)
-    coefficients = factor * fitted.coefficients
-    coefficients[0] += (1 - factor) * start
-    return Calibration(coefficients, factor * fitted.slope)
-
-
 def fit_calibration(queries: Floats, targets: Floats, scores: Floats, thresholds: Floats) -> Calibration:
     """Maximise the likelihood of unrelated pairs: Poisson counts over the thresholds, with exponential excesses."""
     shorter, over = np.minimum(queries[:, 0], targets[:, 0]), scores > thresholds
     slope = _slope((scores - thresholds)[over & (shorter >= min(_SHORTEST_FOR_SLOPE, np.median(shorter)))])
     features = _design(queries, targets)
-    ridge = np.diag(np.append(1e-6, np.full(FEATURES - 1, _PRIOR_PRECISION)))
     log_counts, coefficients = np.full(len(over), np.log((over.sum() + 1) / len(over))), np.zeros(FEATURES)
     for _ in range(12):  # Iteratively reweighted least squares, as for any Poisson regression.
         expected = np.exp(log_counts)
-        working = expected * (log_counts + slope * thresholds) + over - expected
-        coefficients = np.linalg.solve((features.T * expected) @ features + ridge, features.T @ working)
+        coefficients = _weighted_fit(features, expected, expected * (log_counts + slope * thresholds) + over - expected)
         log_counts = np.minimum(features @ coefficients - slope * thresholds, 0)
-    return _fitted_to_far_tail(Calibration(coefficients, slope), (features @ coefficients - slope * scores)[over])
+    body = (_quantile_coefficients(features, scores, share) for share in _BODY_SHARES)
+    fitted, tail = Calibration(np.array([coefficients, *body]), slope), (features @ coefficients - slope * scores)[over]
+    # Real tails flatten, and E-values matter in the far one, so its slope holds from its start on if it is less.
+    start = float(np.quantile(tail, _FAR_TAIL)) if len(tail) else 0.0
+    return fitted.flattened(min(_slope(start - tail[tail < start]), 1), start)
 
 
 @cache

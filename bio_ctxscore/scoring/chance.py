@@ -58,7 +58,7 @@ def decoys(kind: Kind) -> list[Any]:
 def _simulated(channel: Channel, comparison: Comparison) -> Calibration:
     queries, targets = decoys(comparison.query), decoys(comparison.target)
     fitted = calibrate(channel, queries, targets, ~np.eye(len(queries), dtype=bool), _DECOY_TAIL, may_drift=True)
-    return fitted._replace(coefficients=fitted.coefficients / _DECOY_WIDENING, slope=fitted.slope / _DECOY_WIDENING)
+    return fitted.flattened(1 / _DECOY_WIDENING, 0)
 
 
 def calibrated(channels: Sequence[Channel], comparison: Comparison) -> list[Channel]:

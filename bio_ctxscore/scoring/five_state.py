@@ -81,7 +81,7 @@ class _FiveStateQuery(Query):
             self.settings.viterbi(self._model(target), self.model, local, _blocked(covered)), target, local
         )
 
-    def repeats(self, target: Side, local: bool, count: int) -> list[Path]:
+    def repeats(self, target: Side, local: bool, count: int, gaps: Gaps | None = None) -> list[Path]:
         found = self.settings.alternatives(self._model(target), self.model, count, local)
         return [self._path(each, target, local) for each in found]
 

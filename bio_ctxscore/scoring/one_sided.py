@@ -29,6 +29,7 @@ from bio_ctxscore.scoring.pssm import (
 from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
 _UNKNOWN_SCORE = -1.0  # Half-bits, so that a run of X gains nothing.
+_GAP_SCORES = -10.0, -1.0  # Of a profile.
 _GREATEST_OFFSET = 0.1  # Bits. Past it, chance alignments grow with the sequences.
 _COPY_IDENTITY, _IDENTICAL_PRIOR = 0.9, 0.02
 
@@ -63,8 +64,8 @@ class ProfileScorer:
         admixture: float | None = None,
         half_neff: float = HALF_NEFF,
         offset: float = 0.0,
-        open_gap_score: float = -10.0,
-        extend_gap_score: float = -1.0,
+        open_gap_score: float = _GAP_SCORES[0],
+        extend_gap_score: float = _GAP_SCORES[1],
     ) -> None:
         check_admixture(1 if admixture is None else admixture, half_neff)
         if not np.isfinite(offset):
@@ -108,10 +109,11 @@ class ProfileScorer:
             return _five_state_channels(self.provider, comparison)
         if comparison.purpose == "search" and self.offset > _GREATEST_OFFSET:
             raise SettingError(f"a search needs a score offset of at most {_GREATEST_OFFSET} bits")
-        gaps = self.open_gap_score, self.extend_gap_score
-        channel = Channel("profile", self.pssms, None, 0.5, *gaps, null="composition", encode_pssms=self.pssms)
+        channel = Channel("profile", self.pssms, None, 0.5, *_GAP_SCORES, null="composition", encode_pssms=self.pssms)
         # A raised offset lifts chance scores, so the bundled calibration does not hold.
-        return _for_purpose(channel, comparison, bundled_calibration("profile") if self.offset <= 0 else None)
+        channels = _for_purpose(channel, comparison, bundled_calibration("profile") if self.offset <= 0 else None)
+        gaps = self.open_gap_score, self.extend_gap_score
+        return channels if gaps == _GAP_SCORES else [each.with_gaps(*gaps) for each in channels]
 
     def __repr__(self) -> str:
         return f"ProfileScorer({self.provider!r}, admixture={self.admixture}, offset={self.offset})"
@@ -202,7 +204,7 @@ def _identical(aligned_by: Channel, prior: float) -> Channel:
 
     A tag that two proteins share leaves most positions unpaired, so it needs no null correction.
     """
-    own: Any = {"unpaired_bits": -1.5, "null": None, "aligned_by": aligned_by.name, "calibration": LOG_ODDS}
+    own: Any = {"unpaired_bits": -2.5, "null": None, "aligned_by": aligned_by.name, "calibration": LOG_ODDS}
     return Channel("identical", _copies, None, 0.5, -20, -1, prior, **own)
 
 

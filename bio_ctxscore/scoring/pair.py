@@ -6,7 +6,7 @@ channels of prior / count. Their inverse is itself a valid count, however much t
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,21 +28,27 @@ class Match(NamedTuple):
     covered: Covered | None
 
 
-def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) -> tuple[Floats, Floats]:
-    """Return (a, b), such that a + b * the channel's Forward sum is ln(prior / count)."""
-    calibration = query.channel.calibration
-    assert calibration is not None
-    intercepts = calibration.intercepts(query_summary, target_summaries)
-    offsets = calibration.slope * query.length_terms(target_summaries[..., 0]) - intercepts
-    log_prior = math.log(query.channel.prior) if query.channel.prior else -math.inf
-    return log_prior + offsets, np.full_like(offsets, calibration.slope)
+def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) -> Floats:
+    """Return (a, b), (2, 2, ...), such that ln(prior / count) is the less of the two a + b * the Forward sum."""
+    channel = query.channel
+    assert channel.calibration is not None
+    lines = channel.calibration.lines(query_summary, target_summaries)
+    log_prior = math.log(channel.prior) if channel.prior else -math.inf
+    lines[0] = log_prior + lines[1] * query.length_terms(target_summaries[..., 0]) - lines[0]
+    return lines
+
+
+def log_odds(lines: Any, sums: Any) -> Any:
+    """Return ln(prior / count) under `odds_lines`."""
+    (tail, body), (tail_slope, body_slope) = lines
+    return np.minimum(tail + tail_slope * sums, body + body_slope * sums)
 
 
 class Pair:
-    """Has a query, a target and the two `odds_lines` for each channel. `sums` are Forward's, or NaN if not known."""
+    """Has a query, a target and the `odds_lines` for each channel. `sums` are Forward's, or NaN if not known."""
 
     def __init__(
-        self, queries: Sequence[Query], targets: Sequence[Side], lines: Sequence[Sequence[float]],
+        self, queries: Sequence[Query], targets: Sequence[Side], lines: Sequence[Any],
         sums: Sequence[float] | None = None,
     ) -> None:  # fmt: skip
         self.queries, self.targets, self.lines, self._sums = queries, targets, lines, sums
@@ -52,18 +58,19 @@ class Pair:
         """The channel that gives the alignment when this one dominates."""
         return self._names.index(self.queries[channel].channel.aligned_by or self._names[channel])
 
-    def _bound(self, channel: int, covered: Covered | None) -> float:
-        """ln(prior / count) before the null correction, which only lowers it."""
+    def _sum(self, channel: int, covered: Covered | None) -> float:
         if not self.queries[channel].channel.prior:
             return -math.inf
         total = self._sums[channel] if covered is None and self._sums is not None else math.nan
-        if math.isnan(total):
-            total = self.queries[channel].forward(self.targets[channel], covered)
-        return self.lines[channel][0] + self.lines[channel][1] * total
+        return self.queries[channel].forward(self.targets[channel], covered) if math.isnan(total) else total
 
-    def _best_match(self, bounds: list[float], covered: Covered | None) -> tuple[Match | None, Path | None]:
+    def _bounds(self, sums: list[float]) -> list[float]:
+        """ln(prior / count) before the null corrections, which only lower it."""
+        return list(map(log_odds, self.lines, sums))
+
+    def _best_match(self, sums: list[float], covered: Covered | None) -> tuple[Match | None, Path | None]:
         """Return the best alignment that is left, and the one that led before the null corrections."""
-        paths, odds = dict[int, Path](), dict[int, float]()
+        bounds, paths, odds = self._bounds(sums), dict[int, Path](), dict[int, float]()
         for channel in sorted(range(len(bounds)), key=lambda k: -bounds[k]):
             if bounds[channel] <= max(odds.values(), default=-math.inf) - _NEGLIGIBLE:
                 break
@@ -71,7 +78,7 @@ class Pair:
                 paths[aligning] = self.queries[aligning].align(self.targets[aligning], True, covered)
             if len(paths[aligning].corners):
                 correction = self.queries[channel].null_correction(self.targets[channel], paths[aligning])
-                odds[channel] = bounds[channel] - self.lines[channel][1] * correction
+                odds[channel] = float(log_odds(self.lines[channel], sums[channel] - correction))
         if not odds:
             return None, None
         best = max(odds, key=odds.__getitem__)
@@ -81,9 +88,9 @@ class Pair:
     def _matches(self, limit: list[float]) -> Iterator[Match]:
         """Yield alignments while one may have a log count of at most limit[0], which the caller may lower."""
         covered, in_vain, channels = None, 0, range(len(self.queries))
-        bounds, lengths = [self._bound(k, None) for k in channels], (len(self.targets[0]), len(self.queries[0].side))
-        while -np.logaddexp.reduce(bounds) <= limit[0] and in_vain < _MOST_IN_VAIN:
-            match, leader = self._best_match(bounds, covered)
+        sums, lengths = [self._sum(k, None) for k in channels], (len(self.targets[0]), len(self.queries[0].side))
+        while -np.logaddexp.reduce(bounds := self._bounds(sums)) <= limit[0] and in_vain < _MOST_IN_VAIN:
+            match, leader = self._best_match(sums, covered)
             if match is None or leader is None:
                 return
             if covered is None or match.log_count <= _FURTHER_LOG_COUNT:
@@ -93,7 +100,7 @@ class Pair:
             if -np.logaddexp.reduce(bounds) > limit[0] or (covered.target.all() and covered.query.all()):
                 return
             # Covering only lowers a bound, so a hopeless channel stays so.
-            bounds = [self._bound(k, covered) if bounds[k] > -_NEGLIGIBLE else -math.inf for k in channels]
+            sums = [self._sum(k, covered) if bounds[k] > -_NEGLIGIBLE else -math.inf for k in channels]
 
     def domains(self, log_count: float = math.inf) -> list[Match]:
         """Return the alignments of at most this log count that stand on their own, the best first."""

@@ -1,7 +1,7 @@
 """One query in one channel: its Forward score, its alignment and its null correction against a target."""
 
 import math
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +22,13 @@ from bio_ctxscore.scoring.sides import Channel, Covered, Side, Sides
 
 _LN2 = math.log(2)
 _REVERSE_PRIOR = 1 / 256  # Of that null against the plain one, as for HMMER's null2.
-_COMPOSITION_REACH = 8  # Positions to either side, about a membrane helix in all.
-_NEIGHBOURS = np.delete(np.arange(-_COMPOSITION_REACH, _COMPOSITION_REACH + 1), _COMPOSITION_REACH)
+_COMPOSITION_PRIOR = 1 / 16
+# The positions that resemble one by chance: the six to either side, or those in phase in collagen or a coiled coil.
+_REACH, _PERIODS = 6, (1, 3, 7)
+_NEIGHBOURS = np.outer(_PERIODS, np.arange(-_REACH, _REACH + 1))[..., None]
+_MEAN_SHARE = 0.8  # Mean odds fit a biased stretch better than a matrix can, so all of them would hide its relatives.
+# As under SEG, a run such as a His tag counts a little against the pair. Its scores differ by this share at most.
+_RUN, _RUN_SHARE, _ALIKE = 5, 1.2, 0.35
 # What a gap costs in expected pairs. Without it, unsure stretches shred into insertions beside deletions.
 _LOCAL_GAPS, _GLOBAL_GAPS = np.array([-0.4, -0.05]), np.array([-0.1, 0])
 
@@ -99,12 +104,12 @@ class Query:
         paths = self.paths(gaps)
         return Path(*(paths.path(target, local) if covered is None else paths.further_path(target, covered)))
 
-    def repeats(self, target: Side, local: bool, count: int) -> list[Path]:
+    def repeats(self, target: Side, local: bool, count: int, gaps: Gaps | None = None) -> list[Path]:
         """Return up to `count` alignments, best first, that share no pair."""
-        found, covered = [self.best_path(target, local)], None
+        found, covered = [self.best_path(target, local, gaps)], None
         while local and len(found) < count and len(found[-1].corners):
             covered = covering(covered, found[-1], len(target), len(self.side))
-            found.append(self.best_path(target, local, covered=covered))
+            found.append(self.best_path(target, local, gaps, covered))
         return [path for path in found if len(path.corners)]
 
     def _scored(self, target: Side, corners: Integers, covered: Covered | None) -> Path:
@@ -137,12 +142,21 @@ class Query:
         return self.forward(target[start:stop].reversed(), covered) + math.log(_REVERSE_PRIOR / starts)
 
     def _composition_score(self, target: Side, corners: Integers) -> float:
-        """The path's score with each pair's odds replaced by their mean over the query's neighbouring positions."""
+        """The best stretch of the path, where each target position scores its mean odds over the query's _NEIGHBOURS.
+
+        Within a run of query positions that all suit it alike, it scores as it did.
+        """
         in_target, in_query = aligned_pairs(corners)
-        around = in_query[:, None] + _NEIGHBOURS
+        around = in_query + _NEIGHBOURS  # (periods, neighbours, pairs)
         inside = (around >= 0) & (around < len(self.side))
-        odds = np.exp2(self._bits_per_unit * pair_scores(target, self.side, in_target[:, None], around * inside))
-        return float(np.log((1 + (odds * inside).sum(axis=1)) / (1 + inside.sum(axis=1))).sum())  # 1 is a neutral one.
+        scores = _LN2 * self._bits_per_unit * pair_scores(target, self.side, in_target, around * inside)
+        own = scores[0, _REACH].copy()
+        alike = (inside[0] & (np.abs(scores[0] - own) < _ALIKE * own))[_REACH + 1 - _RUN : _REACH + _RUN]
+        in_run = reduce(np.logical_and, (alike[k : k + _RUN] for k in range(_RUN))).any(axis=0)
+        scores[:, _REACH] = 0  # A neutral score stands in for the pair's own.
+        means = np.log((np.exp(scores) * inside).sum(axis=1) / inside.sum(axis=1))
+        sums = np.where(in_run, _RUN_SHARE * own, _MEAN_SHARE * means).cumsum(axis=1)
+        return float((sums - np.minimum(np.minimum.accumulate(sums, axis=1), 0)).max()) + math.log(_COMPOSITION_PRIOR)
 
 
 def covering(covered: Covered | None, path: Path, n: int, m: int) -> Covered:

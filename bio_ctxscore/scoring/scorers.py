@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,7 @@ from bio_ctxscore.scoring.threader import ThreadingScorer, bundled_threader
 from bio_ctxscore.scoring.two_sided import TwoSidedScorer, has_vectors
 from bio_ctxscore.structure import Template
 
-LEARNED_GAPS = "this scorer has gap scores of its own for each position, as global threading does; leave them unset"
 _GAP_OPTIONS = "open_gap_score", "extend_gap_score"
-_TOLERANCE = 0.25  # Bits. Gaps that are this much cheaper leave a calibration as it is.
 
 
 def kind_of(record: Any, role: str = "query") -> Kind:
@@ -55,18 +53,9 @@ class WithGaps:
             if (score := getattr(self, name)) is not None and not score <= 0:
                 raise SettingError(f"{name} is 0 or negative, such as -11, not {score}")
 
-    def _changed(self, channel: Channel) -> Channel:
-        if channel.unpaired_bits:  # It tests for a near copy, whatever the gaps.
-            return channel
-        if channel.open_gap_score is None:
-            raise SettingError(LEARNED_GAPS)
-        given = {name: score for name in _GAP_OPTIONS if (score := getattr(self, name)) is not None}
-        gains = (channel.bits_per_unit * (score - getattr(channel, name)) for name, score in given.items())
-        return replace(channel, **given, calibration=channel.calibration if max(gains) <= _TOLERANCE else None)
-
     def channels(self, comparison: Comparison) -> Sequence[Channel]:
         scorer = load_scorer(self.scorer or default_scorer(comparison.target))
-        return [self._changed(channel) for channel in scorer.channels(comparison)]
+        return [each.with_gaps(self.open_gap_score, self.extend_gap_score) for each in scorer.channels(comparison)]
 
 
 def _named(scorer: Any) -> Any:

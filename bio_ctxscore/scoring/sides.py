@@ -1,7 +1,7 @@
 """What a scorer is: its channels, and the encoded sides that those hand to the kernels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from bio_ctxscore.scoring.queries import Query
 
 LARGEST_BYTE = 63
+LEARNED_GAPS = "this scorer has gap scores of its own for each position, as global threading does; leave them unset"
+_GAP_TOLERANCE = 0.25  # Bits. Gaps that are this much cheaper leave a calibration as it is.
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,6 +173,17 @@ class Channel:
     encode_pssms: Encode | None = None
     recurrence: "Callable[[Channel, Side], Query] | None" = None
     max_domains: int | None = None
+
+    def with_gaps(self, open_score: float | None, extend_score: float | None) -> Self:
+        """None leaves a score as it is."""
+        if self.unpaired_bits:  # It tests for a near copy, whatever the gaps.
+            return self
+        if self.open_gap_score is None:
+            raise SettingError(LEARNED_GAPS)
+        scores = {"open_gap_score": open_score, "extend_gap_score": extend_score}
+        given: dict[str, Any] = {name: score for name, score in scores.items() if score is not None}
+        gain = self.bits_per_unit * max(score - getattr(self, name) for name, score in given.items())
+        return replace(self, **given, calibration=self.calibration if gain <= _GAP_TOLERANCE else None)
 
     def queries(self, records: Sequence[Any]) -> list[Side]:
         return _checked(self.encode_queries(records), records)

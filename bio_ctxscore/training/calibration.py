@@ -16,7 +16,7 @@ from bio_ctxscore.scoring.calibration import Calibration, summary_of
 from bio_ctxscore.scoring.chance import calibrate
 from bio_ctxscore.scoring.five_state import HMMScorer
 from bio_ctxscore.scoring.one_sided import MatrixScorer, ProfileScorer
-from bio_ctxscore.scoring.pair import odds_lines
+from bio_ctxscore.scoring.pair import log_odds, odds_lines
 from bio_ctxscore.scoring.queries import query_of
 from bio_ctxscore.scoring.sides import Channel, Comparison, Sides
 from bio_ctxscore.structure import Template
@@ -25,7 +25,7 @@ from bio_ctxscore.training.proteins import fold_of
 
 _PIECES = 800
 _TAIL, _FEWEST_IN_TAIL = 0.01, 600
-_FRAGMENTS, _CHIMERAS, _FLANKED, _PROFILES = 0.12, 0.06, 0.12, 0.35  # Shares of the pieces, beside bare domains.
+_FRAGMENTS, _CHIMERAS, _FLANKED, _PROFILES = 0.16, 0.06, 0.12, 0.35  # Shares of the pieces, beside bare domains.
 
 
 class Piece(NamedTuple):
@@ -58,7 +58,7 @@ def pieces_of(
         )
         record, letters = parts[0], parts[0].letters
         if form == 0:
-            length = int(np.exp(rng.uniform(np.log(12), np.log(60))))
+            length = int(np.exp(rng.uniform(np.log(8), np.log(60))))
             record = _joined(parts, slice(start := rng.integers(max(len(letters) - length, 0) + 1), start + length))
         elif form == 1:
             record = _joined(
@@ -90,8 +90,8 @@ def _homology_line(channel: Channel, pieces: Sequence[Piece]) -> Floats:
     records = [piece.record for piece in pieces]
     sides, summaries, odds = Sides.of(channel.targets(records)), np.array([summary_of(each) for each in records]), []
     for side, summary in zip(channel.queries(records), summaries, strict=True):
-        intercepts, slopes = odds_lines(query := query_of(channel, side), summary, summaries)
-        odds.append(intercepts + slopes * query.forward_each(sides, np.arange(len(records))))
+        lines = odds_lines(query := query_of(channel, side), summary, summaries)
+        odds.append(log_odds(lines, query.forward_each(sides, np.arange(len(records)))))
     found = np.array(odds)
     telling = (found > 2) & (found < 25) & ~np.eye(len(found), dtype=bool)
     signs = np.where(_unrelated(pieces, pieces)[telling], 1, -1)

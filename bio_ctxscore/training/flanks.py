@@ -9,6 +9,7 @@ from bio_ctxscore.alphabet import AMINO_ACIDS, BACKGROUND, decode, encode
 
 _WINDOWS = 40_000
 _KEPT_SHARE = 0.04
+_EXTREMES = 40  # Pieces of a kind.
 # Kind: the residues that mark it, and the length of the stretch in which they are counted.
 _MARKS = {
     "signal peptide": ("AFILMVW", 14),
@@ -65,6 +66,15 @@ class Flanks:
             pool = starts if kind in _AT_THE_START else windows
             self.pieces[kind] = self._highest(pool, [_richness(piece, *marks) for piece in pool])
         self.pieces["low complexity"] = self._highest(windows, [_divergence(piece) for piece in windows])
+        for kind in "cysteine-rich", "membrane helix", "low complexity", "linker":
+            self.pieces[f"random {kind}"] = self._resampled(self.pieces[kind][-_EXTREMES:], rng)
+
+    @staticmethod
+    def _resampled(pieces: Sequence[str], rng: np.random.Generator) -> list[str]:
+        """Longer stretches with the composition of one of these pieces, and none of its order."""
+        return [
+            "".join(rng.choice(list(pieces[k]), rng.integers(40, 130))) for k in rng.integers(len(pieces), size=400)
+        ]
 
     @staticmethod
     def _highest(pieces: Sequence[str], values: Sequence[float]) -> list[str]:
@@ -72,7 +82,7 @@ class Flanks:
 
     def around(self, letters: str, rng: np.random.Generator) -> Flanked:
         """Put a piece of a random kind on one side, and often any piece on the other."""
-        kind = str(rng.choice([*self.pieces, "any"]))
+        kind = str(rng.choice([*self.pieces, "any", "any"]))
         own, other = (self.pieces[name][rng.integers(len(self.pieces[name]))] for name in (kind, "any"))
         other = other * int(rng.random() < 0.4)
         before, after = (own, other) if kind in _AT_THE_START or rng.random() < 0.5 else (other, own)

@@ -67,7 +67,7 @@ def test_newer_and_pickled_models_are_refused(tmp_path):
 def test_admixture_and_offset_follow_the_equations():
     profile = Profile.from_alignment(QUERY)
     mixed = 0.4 * profile.frequencies + 0.6 * load_provider("crf").predict(QUERY)
-    scores = ProfileScorer("crf", admixture=0.6, offset=-0.25).prepare_query(QUERY).values[:, :20]
+    scores = ProfileScorer("crf", admixture=0.6, offset=-0.25).pssms([QUERY])[0].values[:, :20]
     assert_allclose(scores, 2 * (np.log2(mixed / BACKGROUND) - 0.25), atol=1 / 30)
     deep = Profile("p", "", "A", np.eye(20)[:1], np.array([7.0]))
     assert deep.admix(np.eye(20)[1:2], 0.9, 5)[0, :2] == pytest.approx([0.55, 0.45])

@@ -28,7 +28,9 @@ def model_of(rng, letters, rows=12, name="master"):
 def folder(rng, tmp_path):
     (path := tmp_path / "families").mkdir()
     for number, record in enumerate([*GLOBINS[:2], *OTHERS]):
-        (path / f"f{number:02}.a3m").write_text(family(rng, record.letters, 6).replace("master", f"f{number:02}"))
+        (path / f"f{number:02}.a3m").write_text(
+            family(rng, record.letters, 6).replace("master", f"f{number:02} family")
+        )
     return path
 
 

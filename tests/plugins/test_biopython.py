@@ -316,7 +316,9 @@ def test_a_titin_sized_protein_aligns_in_under_2_gb():
         "assert found.coordinates.tolist() == [[0, 35_000]] * 2 and found.score == a.score(p, p)\n"
         "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
     )
-    peak = int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
+    # A process inherits its parent's peak, so a small shell stands between.
+    command = "sh", "-c", '"$0" -c "$1"; exit $?', sys.executable, script
+    peak = int(subprocess.run(command, capture_output=True, check=True).stdout)
     assert peak * (1 if sys.platform == "darwin" else 1024) < 2e9
 
 

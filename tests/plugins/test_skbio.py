@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import skbio
 from numpy.testing import assert_array_equal
-from skbio import Protein, SubstitutionMatrix, TabularMSA
+from skbio import Protein, SubstitutionMatrix, TabularMSA, TreeNode
 from skbio.stats.ordination import pcoa
 from skbio.tree import nj
 from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, family, mutated, random_protein
 
-from bio_ctxscore import ContextAligner, InputError
+from bio_ctxscore import ContextAligner, InputError, SettingError, align_multiple
 from bio_ctxscore.alphabet import AMINO_ACIDS
-from bio_ctxscore.plugins.skbio import distance_matrix, pair_align
+from bio_ctxscore.plugins.skbio import distance_matrix, multi_align, pair_align, to_tabular_msa
 
 
 @pytest.mark.parametrize("mode", ["local", "global"])
@@ -97,9 +97,10 @@ def test_sub_score_gives_scikit_bios_results(rng, sub_score, mode, free_ends, tr
 @pytest.mark.parametrize("mode", ["local", "global"])
 def test_context_scores_give_every_path_and_the_matrices(mode):
     pair = Protein(GLOBINS[0].letters), Protein(QUERY.letters[20:90])
-    one = pair_align(*pair, mode, trim_ends=True)
+    assert pair_align(*pair, mode).score == ContextAligner(mode=mode).score(*pair)
+    one = pair_align(*pair, mode, gap_cost=(11, 1), trim_ends=True)  # With gap costs, the path is the best one.
     every = pair_align(*pair, mode, trim_ends=True, max_paths=None, keep_matrices=True)
-    assert every.score == pytest.approx(one.score) == ContextAligner(mode=mode).score(*pair)
+    assert every.score == pytest.approx(one.score)
     assert described(one.paths)[0] in described(every.paths)
     assert one.msa.shape[1] < 100
     assert [matrix.shape for matrix in every.matrices] == [(len(pair[0]) + 1, 71)] * 3
@@ -114,3 +115,29 @@ def test_a_substitution_matrix_is_a_scorer():
 def test_a_distance_matrix_never_lacks_a_bad_sequence():
     with pytest.raises(InputError, match="at position 3"):
         distance_matrix(["MKVLAW", "MKILAW", "MK?LAW"])
+
+
+def test_multi_align_is_shaped_like_scikit_bios():
+    ours, stock = (inspect.signature(each).parameters for each in (multi_align, skbio.alignment.multi_align))
+    assert [(p.name, p.kind) for p in ours.values()][:-2] == [(p.name, p.kind) for p in stock.values()]
+    proteins = [Protein(p.letters, {"id": p.id}) for p in GLOBINS]
+    path, tree, distances = multi_align(proteins, keep_tree=True, keep_distmat=True)
+    expected = to_tabular_msa(align_multiple(proteins))
+    assert list(map(str, TabularMSA.from_path_seqs(path, proteins))) == list(map(str, expected))
+    assert {tip.name for tip in tree.tips()} == set(distances.ids) == {p.id for p in GLOBINS}
+    assert multi_align(proteins)[1:] == (None, None)
+    by_matrix = multi_align(proteins, "BLOSUM62", (11, 1)).path.to_aligned(list(map(str, proteins)))
+    assert by_matrix == list(align_multiple(proteins, scorer="blosum62"))
+
+
+def test_multi_align_takes_a_guide_tree_and_refuses_what_it_cannot_honour():
+    letters, tree = [p.letters for p in GLOBINS[:3]], TreeNode.read(["((2,0),1);"])
+    result = multi_align(letters, guide_tree=tree, keep_tree=True)
+    assert result.tree is tree
+    assert [row.replace("-", "") for row in result.path.to_aligned(letters)] == letters
+    with pytest.raises(InputError, match="one tip for each id"):
+        multi_align(letters, guide_tree=tree, ids="abc")
+    with pytest.raises(InputError, match="bare residues"):
+        multi_align([letters[0] + "*", letters[1]])
+    with pytest.raises(SettingError, match="free_ends"):
+        multi_align(letters, free_ends=False)

@@ -38,7 +38,8 @@ def score_of(problem, weights, case, corners):
 
 @pytest.mark.parametrize("mode", ["local", "global"])
 @pytest.mark.parametrize("name", FEATURE_SETS[:-1])  # The last differs in its provider alone.
-def test_weights_times_features_is_the_alignments_score(rng, name, mode):
+def test_weights_times_features_is_the_alignments_score(rng, name, mode, monkeypatch):
+    monkeypatch.setattr("bio_ctxscore.scoring.threader._END_REACH", 0)  # That limit on gaps is not among the features.
     problem = AlignmentProblem(feature_set(name))
     weights = random_weights(rng, problem, 0.2)
     if name in ("context", "vectors"):  # The scorer keeps a limited rank.
