@@ -26,7 +26,9 @@ _COMPOSITION_PRIOR = 1 / 16
 # The positions that resemble one by chance: the six to either side, or those in phase in collagen or a coiled coil.
 _REACH, _PERIODS = 6, (1, 3, 7)
 _NEIGHBOURS = np.outer(_PERIODS, np.arange(-_REACH, _REACH + 1))[..., None]
-_MEAN_SHARE = 0.8  # Mean odds fit a biased stretch better than a matrix can, so all of them would hide its relatives.
+# Mean odds fit a biased stretch better than a matrix can, and would hide its relatives. So each period's logs count
+# for this share, less these nats.
+_SHARES, _COSTS = np.array([[0.8, 1, 1], [0, 0.12, 0.12]])[..., None]
 # As under SEG, a run such as a His tag counts a little against the pair. Its scores differ by this share at most.
 _RUN, _RUN_SHARE, _ALIKE = 5, 1.2, 0.35
 # What a gap costs in expected pairs. Without it, unsure stretches shred into insertions beside deletions.
@@ -155,7 +157,7 @@ class Query:
         in_run = reduce(np.logical_and, (alike[k : k + _RUN] for k in range(_RUN))).any(axis=0)
         scores[:, _REACH] = 0  # A neutral score stands in for the pair's own.
         means = np.log((np.exp(scores) * inside).sum(axis=1) / inside.sum(axis=1))
-        sums = np.where(in_run, _RUN_SHARE * own, _MEAN_SHARE * means).cumsum(axis=1)
+        sums = np.where(in_run, _RUN_SHARE * own, _SHARES * means - _COSTS).cumsum(axis=1)
         return float((sums - np.minimum(np.minimum.accumulate(sums, axis=1), 0)).max()) + math.log(_COMPOSITION_PRIOR)
 
 
