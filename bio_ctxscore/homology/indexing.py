@@ -19,6 +19,7 @@ from bio_ctxscore.formats.files import PathLike, is_compressed_name, refuse_over
 from bio_ctxscore.formats.progress import progress
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.model import ProfileHMM
+from bio_ctxscore.homology.filters import model_filter_channels
 from bio_ctxscore.homology.shards import shard_arrays
 from bio_ctxscore.homology.sources import records_of
 from bio_ctxscore.homology.threads import thread_count
@@ -38,7 +39,8 @@ _CELLS_A_RESIDUE = 500
 
 def encoding_channels(scorer: Scorer, kind: Kind) -> list[Channel]:
     """Those whose targets are more than their residues."""
-    return [channel for channel in scorer.channels(Comparison(target=kind)) if channel.encode_targets]
+    channels = scorer.channels(Comparison(target=kind))
+    return [each for each in channels if each.encode_targets] + model_filter_channels(channels) * (kind == "model")
 
 
 def probe_of(channel: Channel, kind: Kind) -> list[float]:

@@ -10,7 +10,7 @@ import numpy as np
 from bio_ctxscore.alphabet import Floats, Integers
 from bio_ctxscore.formats.records import MSA, SequenceRecord
 from bio_ctxscore.hmm.model import as_hmm
-from bio_ctxscore.homology.filters import PSSM_GAPS, LetterScan, PassRates, PssmFilter
+from bio_ctxscore.homology.filters import PSSM_GAPS, LetterScan, PassRates, PssmFilter, model_filter_channels
 from bio_ctxscore.homology.hits import Domain, Hit, ModelDetails
 from bio_ctxscore.homology.shards import Shard
 from bio_ctxscore.scoring.calibration import bundled_calibrations, summary_of
@@ -33,7 +33,6 @@ class Limits(NamedTuple):
     log_count: float
     size: float
     rates: PassRates | None
-    threads: int
 
 
 class EncodedQuery(NamedTuple):
@@ -41,6 +40,7 @@ class EncodedQuery(NamedTuple):
 
     record: SequenceRecord
     comparison: Comparison
+    limits: Limits
     summary: Floats
     sides: Sequence[Side]
     filters: Sequence[PssmFilter]
@@ -56,6 +56,7 @@ def encode_queries(
         EncodedQuery(
             SequenceRecord(source.id, source.description, source.letters),
             comparison,
+            limits,
             summary_of(source),
             [each[k] for each in sides],
             [PssmFilter(each[k].values, rates) for each in pssms],
@@ -102,15 +103,22 @@ def _details(pair: Pair, match: Match, summaries: Sequence[Floats]) -> ModelDeta
     return ModelDetails(*bits, probability, None if posteriors is None else float(posteriors.sum()), *neffs, posteriors)
 
 
-def find_hits(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, limits: Limits) -> list[Hit]:
-    members = np.arange(len(shard.lengths))
-    if query.filters:
-        members = reduce(np.union1d, (each.passing(shard.codes, shard.offsets) for each in query.filters))
-    members, summaries = shard.summaries(members)
+def _passing(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, threads: int) -> Integers:
+    """The targets that the query's PSSMs find, and the models whose own PSSMs find the query."""
+    if not ((rates := query.limits.rates) and query.filters):
+        return np.arange(len(shard.lengths))
+    found = [each.passing(shard.codes, shard.offsets) for each in query.filters]
+    for channel in model_filter_channels(channels) if shard.store.layout == "model" else ():
+        found.append(shard.model_filter(channel, threads).passing(query.record.letters, rates.gapped))
+    return reduce(np.union1d, found)
+
+
+def find_hits(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, threads: int) -> list[Hit]:
+    (members, summaries), limits = shard.summaries(_passing(channels, query, shard, threads)), query.limits
     if not len(members):
         return []
     queries = list(map(query_of, channels, query.sides))
-    targets = [shard.sides(channel, members, limits.threads) for channel in channels]
+    targets = [shard.sides(channel, members, threads) for channel in channels]
     lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, 2, members)
     lowest = -limits.log_count if limits.rates else None
     sums = np.array([_forward(q, *t, own, lowest) for q, t, own in zip(queries, targets, lines, strict=True)])

@@ -25,7 +25,7 @@ from bio_ctxscore.homology.pipeline import EncodedQuery, Limits, encode_queries,
 from bio_ctxscore.homology.selection import Coverage, Selected, Selection
 from bio_ctxscore.homology.shards import Shard, Store
 from bio_ctxscore.homology.sources import records_of
-from bio_ctxscore.homology.targets import MOST_UNFILTERED, Targets
+from bio_ctxscore.homology.targets import Targets
 from bio_ctxscore.homology.threads import ONE_BLAS_THREAD, encode_all, thread_count, thread_pool
 from bio_ctxscore.homology.workers import Parcel, map_remotely, opened_shard
 from bio_ctxscore.portions import portions
@@ -38,8 +38,10 @@ _TASK_SECONDS, _REMOTE_TASK_SECONDS = 0.1, 30.0
 _BATCH_SECONDS = 3.0  # Of work a thread between results.
 _FEWEST_BATCH_RESIDUES = 5000  # Each batch reads the database again.
 _MOST_BATCH_RESIDUES = 100_000
-# A model's first sequence says little of it, so a filter passes at least this share, or this many unread entries.
-_LEAST_MODELS, _LEAST_ENTRIES = 0.2, 1500
+_MOST_UNFILTERED = 200  # Targets. With fewer, setting up a filter takes as long as it saves.
+# Residues alone say little of two models' kinship, or of a structure's. So there a filter passes at least this share
+# and this many, and this many of the entries that it knows by their first sequence alone.
+_LEAST_SHARE, _LEAST_MODELS, _LEAST_ENTRIES = 0.2, 1000, 1500
 
 
 @dataclass
@@ -59,21 +61,21 @@ class _Engine:
         return self._channels[comparison]
 
     def search(
-        self, queries: Sequence[EncodedQuery], shard: Shard, limits: Limits, selection: Selection
+        self, queries: Sequence[EncodedQuery], shard: Shard, selection: Selection, threads: int
     ) -> tuple[list[Selected], list[int]]:
         """Return each query's hits, and the shard's targets that have turned out to be unreadable."""
-        found = [selection.of_shard(find_hits(self.channels(q.comparison), q, shard, limits)) for q in queries]
+        found = [selection.of_shard(find_hits(self.channels(q.comparison), q, shard, threads)) for q in queries]
         read = self.store.summaries
         places = range(shard.first, shard.first + len(shard.lengths)) if read else ()
         return found, [k for k in places if k in read and read[k] is None]
 
 
 def _search_remotely(
-    parcel: Parcel, source: Any, first: int, queries: Sequence[EncodedQuery], limits: Limits, selection: Selection
+    parcel: Parcel, source: Any, first: int, queries: Sequence[EncodedQuery], selection: Selection
 ) -> Any:
     engine = parcel.open()
     with opened_shard(source) as arrays:
-        return engine.search(queries, Shard(arrays, first, engine.store), limits._replace(threads=1), selection)
+        return engine.search(queries, Shard(arrays, first, engine.store), selection, 1)
 
 
 def _record_of(query: Any) -> SequenceRecord:
@@ -97,14 +99,15 @@ class _Search:
     place: str | None  # Of an HH-suite database whose entries are read only as they pass the filters.
     _unreadable: set[int] = field(default_factory=set)
 
-    @cached_property
-    def _limits(self) -> Limits:
-        evalue, layout = self.evalue, self.targets.store.layout
-        pvalue = evalue / self.size
+    def _limits(self, comparison: Comparison) -> Limits:
+        pvalue, least = self.evalue / self.size, 0.0
         log_count = math.log(max(-math.log1p(-pvalue), 5e-324)) + 1e-9 if pvalue < 1 else math.inf
-        least = {"model": _LEAST_MODELS, "structure": _LEAST_MODELS, "sketch": _LEAST_ENTRIES / self.targets.count}
-        rates = PassRates.needed_for(evalue, self.size, least.get(layout, 0)) if self.prefilter else None
-        return Limits(log_count, self.size, rates, self.threads)
+        if self.targets.store.layout == "sketch":
+            least = _LEAST_ENTRIES / self.targets.count
+        elif comparison.target == "structure" or comparison.query == comparison.target == "model":
+            least = max(_LEAST_SHARE, _LEAST_MODELS / self.targets.count)
+        rates = PassRates.needed_for(self.evalue, self.size, least) if self.prefilter else None
+        return Limits(log_count, self.size, rates)
 
     @cached_property
     def _engine(self) -> _Engine:
@@ -127,18 +130,20 @@ class _Search:
         for k, query in enumerate(queries):
             places[Comparison(kind_of(query), self.targets.kind)].append(k)
         for comparison, own in places.items():
-            encode = partial(encode_queries, self._engine.channels(comparison), comparison, self._limits)
+            encode = partial(encode_queries, self._engine.channels(comparison), comparison, self._limits(comparison))
             encoded.update(zip(own, encode_all(encode, [queries[k] for k in own], self.threads), strict=True))
         return encoded
 
     def _iteration(self, pool: Executor, queries: list[Any], records: list[SequenceRecord]) -> list[Selected]:
         targets, encoded, tasks = self.targets, self._encoded(queries), self._tasks(queries)
         work = [(shard, [encoded[k]._replace(record=records[k]) for k in group]) for shard, group in tasks]
-        settings = self._limits, self.selection
+        settings = self.selection, self.threads
         if self.executor is None:
             results = pool.map(lambda task: self._engine.search(task[1], targets.shard(task[0]), *settings), work)
         else:
-            sent = ((targets.portable_shard(shard), targets.firsts[shard], group, *settings) for shard, group in work)
+            sent = (
+                (targets.portable_shard(shard), targets.firsts[shard], group, self.selection) for shard, group in work
+            )
             results = map_remotely(self.executor, _search_remotely, self._parcel, sent)
         found = [Selected() for _ in queries]
         for (_, group), (result, unreadable) in zip(tasks, results, strict=True):
@@ -223,7 +228,7 @@ def search(
     `architecture` reports only the best of the domains that overlap on a protein, before `max_hits` applies.
     The protein is the query, except where models search sequences or structures.
     A domain under the least identity or coverage, from 0 to 1, is neither reported nor included.
-    `prefilter` passes over targets that look unrelated, by default among over 600 sequences or 5,000 models.
+    `prefilter` passes over targets that look unrelated, by default if there are over 200.
     An `executor` searches the shards in other processes, with the same results.
     """
     limits = {"evalue": evalue, "inclusion_evalue": inclusion_evalue, "iterations": iterations}
@@ -241,7 +246,7 @@ def search(
     opening = list(islice(records, 1))  # A bad query file fails at once.
     with torch_threads(threads):
         database = Targets.of(targets, target_type, scorer, prefilter, count)
-    prefilter = database.count > MOST_UNFILTERED[database.kind] if prefilter is None else prefilter
+    prefilter = database.count > _MOST_UNFILTERED if prefilter is None else prefilter
     records = (_as_query(record, scorer) for record in chain(opening, records))
     inclusion = inclusion_evalue if keep_alignment or iterations > 1 else None
     results = _Search(

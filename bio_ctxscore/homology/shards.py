@@ -13,6 +13,7 @@ from bio_ctxscore.formats.database import Arrays, checked_parts, in_parts
 from bio_ctxscore.formats.entries import warn_skipped
 from bio_ctxscore.hmm.model import as_hmm
 from bio_ctxscore.homology.encoding_cache import EncodedTargets
+from bio_ctxscore.homology.filters import ModelFilter
 from bio_ctxscore.homology.records import LAYOUTS
 from bio_ctxscore.homology.threads import encode_all, encode_in_batches
 from bio_ctxscore.scoring.calibration import summary_of
@@ -66,6 +67,7 @@ class Shard:
         self.codes, self.offsets = arrays["codes"], arrays["offsets"]
         self.lengths, read = np.diff(self.offsets), LAYOUTS[store.layout][1]
         self.record = lru_cache(_REMEMBERED_MODELS)(lambda k: read(arrays, k))
+        self._filters: dict[str, ModelFilter] = {}
 
     @cached_property
     def _residues(self) -> Sides:
@@ -114,3 +116,8 @@ class Shard:
             with self.store.encoding:  # One task at a time, on all threads, so that no target is encoded twice.
                 encode_in_batches(encode, {k: int(self.lengths[k]) for k in missing()}, threads)
         return encoded.get(self.first + members)
+
+    def model_filter(self, channel: Channel, threads: int) -> ModelFilter:
+        if channel.name not in self._filters:
+            self._filters[channel.name] = ModelFilter(*self.sides(channel, np.arange(len(self.lengths)), threads))
+        return self._filters[channel.name]

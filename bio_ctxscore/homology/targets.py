@@ -23,7 +23,7 @@ from bio_ctxscore.scoring.five_state import HMMScorer
 from bio_ctxscore.scoring.scorers import WithGaps, default_scorer, load_scorer
 from bio_ctxscore.scoring.sides import Kind, Scorer
 
-MOST_UNFILTERED = {"sequence": 600, "structure": 5000, "model": 5000}  # Targets, by default.
+_MOST_READ_WHOLE = 5000  # Entries of an HH-suite database, by default.
 # Machines round differently, which moves a number a little, or a quantised one by some steps.
 _PROBE_TOLERANCE, _PROBE_STEPS = 0.02, 3
 
@@ -105,7 +105,7 @@ class Targets:
         with warnings.catch_warnings(action="ignore"):  # Reading the entries warns too.
             count = len(list_entries(prefix)) if prefix else 0
         kind: Kind = "model"
-        if prefix and (count > MOST_UNFILTERED[kind] if prefilter is None else prefilter):
+        if prefix and (count > _MOST_READ_WHOLE if prefilter is None else prefilter):
             layout, records = "sketch", sketches(os.path.abspath(prefix), list_entries(prefix))
         else:
             kind, records = of_one_kind(records_of(targets, "target", given_type))

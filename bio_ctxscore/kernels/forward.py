@@ -167,16 +167,38 @@ def _power(whole: Any, lowest: float) -> Any:
 
 
 @inline
-def _refresh(state: Any, carry: Any, totals: Any) -> bool:
+def _needed_exponent(cells: Any, old: Any) -> Any:
+    return maximum(old + maximum(exponent(cells) - _HEADROOM, _NEGLIGIBLE), 0)
+
+
+@inline
+def _highest_before_lanes(state: Any, carry: Any) -> Any:
+    """The highest exponent that any position before each lane needs."""
+    width, highest = state.shape[1], splat(carry, 0)
+    for at in range(0, width, LANES):
+        other, deletion = _cells(state, at, carry)
+        highest = maximum(highest, _needed_exponent(other + deletion, load16(state, _EXPONENT * width + at)))
+    highest = maximum(highest, shift(highest, 1, 0))
+    highest = maximum(highest, shift(highest, 2, 0))
+    highest = maximum(highest, shift(highest, 4, 0))
+    return shift(maximum(highest, shift(highest, 8, 0)), 1, 0)
+
+
+@inline
+def _refresh(state: Any, carry: Any, totals: Any, target_gaps: Any) -> bool:
     """Bring each position's cells into range, and move its matches to `totals`. Return whether any has an exponent."""
     width, total, total_exponent = state.shape[1], load16(totals, 0), load16(totals, LANES)
     last = peak = zero = splat(total, 0)
+    if target_gaps is not None:  # The next row's insertions may extend almost freely, so no exponent may fall.
+        last = _highest_before_lanes(state, carry)
     for at in range(0, width, LANES):
         (other, deletion), old = _cells(state, at, carry), load16(state, _EXPONENT * width + at)
         highest = maximum(total_exponent, old)
         total = total * _power(total_exponent - highest, _LOWEST_POWER)
         total = multiply_add(load16(state, _MATCHES * width + at), _power(old - highest, _LOWEST_POWER), total)
-        new = maximum(old + maximum(exponent(other + deletion) - _HEADROOM, _NEGLIGIBLE), 0)
+        new = _needed_exponent(other + deletion, old)
+        if target_gaps is not None:
+            new = maximum(new, last)
         factor = _power(old - new, _LOWEST_POWER)
         store(state, _OTHER * width + at, _floored(other * factor))
         store(state, _DELETION * width + at, deletion * factor)
@@ -207,7 +229,7 @@ def _fill_rows(
         carry, peak = _fill_row(state, odds, own, allowed, mask, gaps, target_gaps, j, carry, sums, with_match)
         highest = maximum(highest, peak)
     if is_scaled or stop == n or not stop % _MOST_UNREFRESHED or largest(highest) > 2**_HEADROOM:
-        is_scaled, carry = _refresh(state, carry, totals), splat(carry, 0)
+        is_scaled, carry = _refresh(state, carry, totals, target_gaps), splat(carry, 0)
     store(totals, 2 * LANES, carry)
     return is_scaled
 

@@ -229,7 +229,10 @@ def close_channels(provider: Any, comparison: Comparison, priors: Sequence[float
         close = ProfileScorer(provider).query_model_channel()
     else:
         close = _blosum62()
-    return [replace(close, prior=priors[1], encode_pssms=None), _identical(close, priors[0])]
+    identical = _identical(close, priors[0])
+    if comparison.query == comparison.target == "model":  # Transitions may skip a column that the two share.
+        identical = replace(identical, aligned_by=None)
+    return [replace(close, prior=priors[1], encode_pssms=None), identical]
 
 
 @cache

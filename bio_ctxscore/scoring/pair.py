@@ -4,8 +4,11 @@ Each channel's corrected score gives a log count, ln(chance alignments expected)
 channels of prior / count. Their inverse is itself a valid count, however much the channels agree.
 """
 
+import heapq
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +20,9 @@ from bio_ctxscore.scoring.sides import Covered, Side
 _NEGLIGIBLE = 7.0  # Nats. A channel this far behind the best adds under 0.1%.
 _FURTHER_LOG_COUNT = math.log(1e-3)  # What a domain beside a pair's best needs, to stand on its own.
 _MOST_IN_VAIN = 3  # Alignments that the null corrections explain, after which a pair is given up.
+_SHORTEST_DOMAIN = 20  # Positions. With no longer stretch left on either side, a pair has no further domain.
+# A long pair's short domains are sought in tiles of twice this many positions a side, which overlap by half.
+_TILE_STEP = 500
 
 
 class Match(NamedTuple):
@@ -42,6 +48,27 @@ def log_odds(lines: Any, sums: Any) -> Any:
     """Return ln(prior / count) under `odds_lines`."""
     (tail, body), (tail_slope, body_slope) = lines
     return np.minimum(tail + tail_slope * sums, body + body_slope * sums)
+
+
+def _longest_free(covered: Covered) -> int:
+    return max(int(np.diff(np.flatnonzero(np.concatenate([[True], side, [True]]))).max()) - 1 for side in covered)
+
+
+def _stretches(length: int) -> list[slice]:
+    starts = range(0, max(length - _TILE_STEP, 1), _TILE_STEP)
+    return [slice(start, min(start + 2 * _TILE_STEP, length)) for start in starts]
+
+
+@dataclass(order=True)
+class _Tile:
+    """A pair, or `rows` of its target and its query. The `sums` were taken when `seen` positions were covered."""
+
+    log_count: float  # At least.
+    pair: "Pair" = field(compare=False)
+    rows: Sequence[slice] = field(compare=False)
+    sums: list[float] = field(compare=False)
+    seen: int = -1
+    in_vain: int = 0
 
 
 class Pair:
@@ -85,22 +112,49 @@ class Pair:
         log_count = -odds[best] - math.log(sum(math.exp(each - odds[best]) for each in odds.values()))
         return Match(log_count, paths[self.aligning(best)], best, covered), paths[self.aligning(next(iter(odds)))]
 
+    def _tiles(self, whole: _Tile) -> list[_Tile]:
+        def tile(in_target: slice, in_query: slice) -> _Tile:
+            sides = [query.part(in_query) for query in self.queries], [target[in_target] for target in self.targets]
+            return _Tile(-math.inf, Pair(*sides, self.lines), (in_target, in_query), whole.sums)
+
+        return [tile(*rows) for rows in product(*(_stretches(side.stop) for side in whole.rows))]
+
+    def _update(self, tile: _Tile, covered: Covered | None) -> bool:
+        """Take a tile's sums again if more of it is covered, and return whether that was so."""
+        if tile.seen == (seen := sum(map(np.count_nonzero, covered or ()))):
+            return False
+        # Covering only lowers a sum, so a hopeless channel stays so.
+        is_open, bounds = covered is None or _longest_free(covered) >= _SHORTEST_DOMAIN, self._bounds(tile.sums)
+        hopeful = (is_open and bound > -_NEGLIGIBLE for bound in bounds)
+        tile.sums = [tile.pair._sum(k, covered) if own else -math.inf for k, own in enumerate(hopeful)]
+        tile.seen, tile.log_count = seen, -np.logaddexp.reduce(self._bounds(tile.sums))
+        return True
+
     def _matches(self, limit: list[float]) -> Iterator[Match]:
         """Yield alignments while one may have a log count of at most limit[0], which the caller may lower."""
-        covered, in_vain, channels = None, 0, range(len(self.queries))
-        sums, lengths = [self._sum(k, None) for k in channels], (len(self.targets[0]), len(self.queries[0].side))
-        while -np.logaddexp.reduce(bounds := self._bounds(sums)) <= limit[0] and in_vain < _MOST_IN_VAIN:
-            match, leader = self._best_match(sums, covered)
+        covered, lengths = None, (len(self.targets[0]), len(self.queries[0].side))
+        whole = _Tile(-math.inf, self, [slice(0, length) for length in lengths], [math.inf] * len(self.queries))
+        tiles = [whole]
+        while tiles and tiles[0].log_count <= limit[0]:
+            tile = heapq.heappop(tiles)
+            own = covered and Covered(*(side[rows] for side, rows in zip(covered, tile.rows, strict=True)))
+            if self._update(tile, own):
+                heapq.heappush(tiles, tile)
+                continue
+            match, leader = tile.pair._best_match(tile.sums, own)
             if match is None or leader is None:
-                return
-            if covered is None or match.log_count <= _FURTHER_LOG_COUNT:
-                yield match
-            limit[0], stands = min(limit[0], _FURTHER_LOG_COUNT), match.log_count <= _FURTHER_LOG_COUNT
-            covered, in_vain = covering(covered, match.path if stands else leader, *lengths), in_vain + (not stands)
-            if -np.logaddexp.reduce(bounds) > limit[0] or (covered.target.all() and covered.query.all()):
-                return
-            # Covering only lowers a bound, so a hopeless channel stays so.
-            sums = [self._sum(k, covered) if bounds[k] > -_NEGLIGIBLE else -math.inf for k in channels]
+                continue
+            stands, origin = match.log_count <= _FURTHER_LOG_COUNT, [rows.start for rows in tile.rows]
+            path = match.path._replace(corners=match.path.corners + origin)
+            if covered is None or stands:
+                yield match._replace(path=path, covered=covered)
+            limit[0], tile.in_vain = min(limit[0], _FURTHER_LOG_COUNT), tile.in_vain + (not stands)
+            covered = covering(covered, path if stands else leader._replace(corners=leader.corners + origin), *lengths)
+            is_short = stands and np.ptp(path.corners, axis=0).max() < _TILE_STEP
+            if tile is whole and is_short and max(lengths) > 5 * _TILE_STEP and tile.log_count <= limit[0]:
+                tiles = self._tiles(whole)
+            elif tile.in_vain < _MOST_IN_VAIN:
+                heapq.heappush(tiles, tile)
 
     def domains(self, log_count: float = math.inf) -> list[Match]:
         """Return the alignments of at most this log count that stand on their own, the best first."""

@@ -52,6 +52,15 @@ class Query:
     def __init__(self, channel: Channel, side: Side) -> None:
         self.channel, self.side = channel, side
         self._paths: PathQuery | None = None
+        self._parts: dict[tuple[int, int], Query] = {}
+
+    def part(self, rows: slice) -> "Query":
+        """A stretch as a query of its own, which is kept for other targets."""
+        if rows.stop - rows.start == len(self.side):
+            return self
+        if (key := (rows.start, rows.stop)) not in self._parts:
+            self._parts[key] = query_of(self.channel, self.side[rows])
+        return self._parts[key]
 
     @property
     def _bits_per_unit(self) -> float:

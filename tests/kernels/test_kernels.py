@@ -160,6 +160,16 @@ def test_forward_holds_sums_far_past_single_precision(rng, form, learned_gaps):
     assert assert_forward_equals(query, target, without(problem, covered), covered) > 150
 
 
+def test_forward_holds_a_long_insertion_that_one_target_position_makes_cheap():
+    codes, gaps = np.arange(60, dtype=np.uint8)[:, None], np.zeros((61, 4))
+    values = np.full((260, 60), -8.0)
+    values[[*range(50), *range(250, 260)], range(60)], gaps[50, 1] = 16, 3.9
+    query, target = Side(values, gaps=np.zeros((261, 4))), Side(codes=codes, gaps=gaps)
+    best, _ = PathQuery(query, Gaps.with_free_ends(-12, -4)).path(target, True)
+    assert best == pytest.approx(60 * 16 - 12 - 199 * 0.1, abs=0.01)
+    assert ForwardQuery(query, 0.5, -12, -4).score(target) / np.log(2) == pytest.approx(best / 2, abs=4)
+
+
 @pytest.mark.parametrize("learned_gaps", [False, True])
 @pytest.mark.parametrize("form", FORWARD_FORMS)
 def test_batches_equal_single_pairs(rng, form, learned_gaps):
