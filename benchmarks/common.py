@@ -2,7 +2,7 @@
 
 import csv
 import gzip
-import importlib.util
+import importlib
 import os
 import shutil
 import subprocess
@@ -27,15 +27,14 @@ WORK = Path(__file__).parent / "work"
 WORK.mkdir(exist_ok=True)
 PUBLISHED_CRF = "/usr/share/hhsuite/data/context_data.crf"
 UNIPROT = Path("/usr/share/doc/mmseqs2/example-data")
+SEARCH_KEYS = "tp@1%", "tp@10%", "roc5", "fp@0.01", "fp@0.1", "fp@1"
 CTXSCORE = [sys.executable, "-m", "bio_ctxscore"]
 
 
 @cache
-def _tool(name):
-    spec = importlib.util.spec_from_file_location(name, SHARED / "tools" / f"{name}.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def tool(name):
+    sys.path.append(str(SHARED / "tools"))  # The judges import each other.
+    return importlib.import_module(name)
 
 
 @cache
@@ -60,7 +59,11 @@ def judge_search(domains, hits, searched=None):
         if query in index and target in index:
             evalues[index[query], index[target]] = min(evalue, evalues[index[query], index[target]])
     asked = None if searched is None else [record.id in searched for record in domains]
-    return _tool("judge_search").judge([record.description.split()[0] for record in domains], evalues, asked)
+    return tool("judge_search").judge([record.description.split()[0] for record in domains], evalues, asked)
+
+
+def search_figures(domains, hits, searched=None):
+    return list(map(judge_search(domains, hits, searched).get, SEARCH_KEYS))
 
 
 def relation(first_class, second_class):
@@ -68,7 +71,7 @@ def relation(first_class, second_class):
     folds = [".".join(name.split(".")[:2]) for name in (first_class, second_class)]
     if folds[0] == folds[1]:
         return True
-    for group in _tool("judge_search").RELATED_FOLDS:
+    for group in tool("judge_search").RELATED_FOLDS:
         if all(name.startswith(tuple(f"{member}." for member in group)) for name in (first_class, second_class)):
             return None
     return False
@@ -77,6 +80,13 @@ def relation(first_class, second_class):
 def tabular_hits(path):
     with open(path) as lines:
         return [(fields[0], fields[1], float(fields[10])) for fields in map(str.split, lines) if len(fields) >= 12]
+
+
+def hmmer_hits(path):
+    """Those of a --tblout file."""
+    return [
+        (f[2], f[0], float(f[4])) for f in (line.split() for line in path.read_text().splitlines() if line[0] != "#")
+    ]
 
 
 def triples(results):
@@ -96,7 +106,7 @@ def judge_alignments(reference, align):
         alignment = align(row["target"], row["query"])
         blocks = [] if alignment is None else zip(*alignment.aligned, strict=True)
         guesses[row["target"], row["query"]] = {t + k: q + k for (t, stop), (q, _) in blocks for k in range(stop - t)}
-    return _tool("judge_alignments").judge(reference, guesses)
+    return tool("judge_alignments").judge(reference, guesses)
 
 
 def first(alignments):
@@ -135,9 +145,21 @@ def heading(*cells):
 
 def blast_database(fasta):
     database = WORK / f"{Path(fasta).stem}.blast"
-    if not Path(f"{database}.pin").exists():
+    if not (made := Path(f"{database}.pin")).exists() or made.stat().st_mtime < Path(fasta).stat().st_mtime:
         run("makeblastdb", "-in", fasta, "-dbtype", "prot", "-out", database)
     return database
+
+
+def ours(queries, targets, *options):
+    """Run the command on one thread. Returns its seconds, and the file of its rows."""
+    rows = WORK / f"ours_{os.getpid()}.tsv"
+    return run(*CTXSCORE, "search", queries, targets, "--threads", 1, *options, "-o", rows), rows
+
+
+def blastp(queries, targets, *options):
+    """The same for blastp, whose database is made beforehand."""
+    rows, database = WORK / f"blastp_{os.getpid()}.tsv", blast_database(targets)
+    return run("blastp", "-query", queries, "-db", database, "-outfmt", 6, *options, "-out", rows), rows
 
 
 def swissprot():

@@ -75,37 +75,5 @@ def indexed():
     row(seconds, heap, *(figure for other in theirs for figure in (other, other / seconds)))
 
 
-def recall():
-    heading("scorer", "targets", "hits at E <= 0.001", "kept by the prefilters")
-    for scorer, places in ("context", (INDEX, TARGETS)), ("crf", (TARGETS,)):
-        options = "--scorer", scorer, "--evalue", 0.001
-        ours(QUERIES[:20], places[0], *options, "--no-prefilter")
-        everything = {hit[:2] for hit in tabular_hits(HITS)}
-        for place in places:
-            ours(QUERIES[:20], place, *options)
-            row(
-                scorer,
-                place.name,
-                len(everything),
-                len(everything & {hit[:2] for hit in tabular_hits(HITS)}) / len(everything),
-            )
-
-
-def remote_recall():
-    """Remote homologues are where a prefilter could lose most: 300 of test20 against it, and against all of SCOP."""
-    queries = sample(records("scop/test20.fa"), 300)
-    heading("targets", "count", "hits at E <= 0.001", "kept by the prefilters", "hits at E <= 1", "kept")
-    for parts in ["test20"], ["train40", "validation40", "test40"]:
-        plain = write_fasta(WORK / "scop.fa", domains := [r for part in parts for r in records(f"scop/{part}.fa")])
-        run(*CTXSCORE, "index", plain, "-o", indexed := WORK / "scop.db")
-        ours(queries, indexed, "--no-prefilter")
-        everything = tabular_hits(HITS)
-        for place in indexed, plain:
-            ours(queries, place)
-            kept = {hit[:2] for hit in tabular_hits(HITS)}
-            found = ([hit[:2] in kept for hit in everything if hit[2] <= limit] for limit in (0.001, 1))
-            row(place.name, len(domains), *(figure for each in found for figure in (len(each), sum(each) / len(each))))
-
-
 if __name__ == "__main__":
-    run_sections(first_search, indexing, indexed, recall, remote_recall)
+    run_sections(first_search, indexing, indexed)

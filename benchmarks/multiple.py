@@ -1,4 +1,4 @@
-"""Multiple alignment beside MUSCLE 5, MAFFT, FAMSA and scikit-bio: the figures of docs/multiple.md.
+"""Multiple alignment beside MUSCLE 5, MAFFT, FAMSA and scikit-bio, on the half of the families that was not tuned on.
 
 Each method's alignments are kept under work/multiple; delete a method's folder to run it again.
 Times are CPU seconds on one thread.
@@ -6,27 +6,35 @@ Times are CPU seconds on one thread.
 
 import os
 import re
+import resource
 import subprocess
 import tarfile
 import zlib
 from functools import cache, partial
 from itertools import chain
 
+import numpy as np
 from common import (
     DATA,
     WORK,
-    _tool,
+    blastp,
+    heading,
+    row,
     run,
+    run_sections,
     swissprot,
+    tabular_hits,
+    tool,
     write_fasta,
 )
 
+from bio_ctxscore import align_multiple
 from bio_ctxscore.formats.fasta import read_fasta
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.inputs import as_alignment
 
 FOLDER = WORK / "multiple"
-JUDGE = _tool("judge_multiple")
+JUDGE = tool("judge_multiple")
 WORD, LONGEST_WHOLE, MOST_WHOLE_ROWS = 12, 1500, 15
 
 
@@ -128,8 +136,6 @@ def scikit_bio(records):
 
 
 def ours(scorer, records):
-    from bio_ctxscore import align_multiple
-
     rows = as_alignment(align_multiple(records, scorer=scorer, threads=1)).gapped_rows()
     return zip((record.id for record in records), rows, strict=True)
 
@@ -152,3 +158,76 @@ def judged(method, name, reference):
         write_rows(path, rows)
         clock.write_text(str(seconds))
     return *JUDGE.judge(JUDGE.read(reference), JUDGE.read(path)), float(clock.read_text())
+
+
+def _without_train_relatives(paths):
+    """The families of which no sequence has a blastp hit at E <= 0.001 to a train domain."""
+    rows = [each._replace(id=path.name) for path in paths for each in sequences_of(path)]
+    found = blastp(write_fasta(FOLDER / "all.fa", rows), DATA / "scop/train40.fa", "-evalue", 0.001)[1]
+    related = {query for query, _, _ in tabular_hits(found)}
+    return [path for path in paths if path.name not in related]
+
+
+def _table(methods, sets):
+    heading("method", *(f"{title} ({len(paths)}): pairs / columns, seconds" for title, (_, paths) in sets.items()))
+    for method in methods:
+        figures = (np.array([judged(method, name, path) for path in paths]) for name, paths in sets.values())
+        row(method, *("{:.3f} / {:.3f}, {:.0f}".format(*own[:, :2].mean(axis=0), own[:, 2].sum()) for own in figures))
+
+
+def accuracy():
+    sets = {name: (name, half(name)) for name in ("sabre", "ox", "whole")}
+    sets |= {f"{name}, unseen": (name, _without_train_relatives(half(name))) for name in ("sabre", "ox")}
+    _table(["muscle", "mafft", "famsa", "scikit-bio", "context"], sets)
+
+
+def language_model():
+    _table(["muscle", "context", "esm2"], {"sabre": ("sabre", half("sabre"))})
+
+
+def balifam():
+    _table(["famsa", "context", "muscle"], {"balifam1000": ("balifam1000", half("balifam1000"))})
+
+
+def speed():
+    """Sequences of one balifam family. Past its size, they come again with 15% of their residues redrawn."""
+    family, rng = sequences_of(half("balifam1000")[0]), np.random.default_rng(0)
+
+    def copy(k):
+        letters = np.array(list(family[k % len(family)].letters))
+        redrawn = (rng.random(len(letters)) < 0.15) & (k >= len(family))
+        return SequenceRecord(f"s{k}", "", "".join(np.where(redrawn, rng.permutation(letters), letters)))
+
+    list(ours("context", [copy(k) for k in range(200)]))  # Compiles.
+    heading("sequences", "residues each", "ours, s", "peak GB so far", "MUSCLE 5, s", "ratio")
+    for count in 10, 100, 1000, 10_000:
+        records = [copy(k) for k in range(count)]
+        own, peak = (
+            cpu_seconds(partial(ours, "context", records))[0],
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        )
+        theirs = cpu_seconds(partial(muscle, records))[0] if count <= 1000 else np.nan
+        row(count, round(np.mean([len(each.letters) for each in records])), own, peak / 1e6, theirs, theirs / own)
+
+
+def confidence():
+    """The share of a core residue's pairs in our alignment that the reference has, by the residue's confidence."""
+    stated, right = [], []
+    for path in half("sabre")[::2] + half("ox")[::6]:
+        reference, alignment = JUDGE.read(path), align_multiple(sequences_of(path))
+        true = np.full(alignment.shape, -1)
+        for own, member, places in zip(true, alignment.sequences, alignment.indices, strict=True):
+            own[places >= 0] = [k if x.isupper() else -1 for k, x in enumerate(reference[member.id]) if x.isalpha()]
+        for own, member, places in zip(true, alignment.sequences, alignment.indices, strict=True):
+            others = (alignment.indices >= 0).sum(axis=0) - 1
+            judged_here = (own >= 0) & (others > 0)
+            stated += list(member.letter_annotations["confidence"][places[judged_here]])
+            right += list(((true == own).sum(axis=0) - 1)[judged_here] / others[judged_here])
+    heading("confidence", "residues", "right")
+    bins = np.minimum(np.array(stated) * 5, 4).astype(int)
+    for k in range(5):
+        row(f"{k / 5}-{(k + 1) / 5}", (bins == k).sum(), float(np.mean(np.array(right)[bins == k])))
+
+
+if __name__ == "__main__":
+    run_sections(accuracy, language_model, balifam, speed, confidence)

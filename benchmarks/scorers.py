@@ -1,22 +1,24 @@
 """The bundled scorers and those on ESM-2, beside HH-suite's published model. ESM-2's states are kept in work/."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pyhmmer
 from common import (
     DATA,
     PUBLISHED_CRF,
+    SEARCH_KEYS,
     WORK,
     first,
     heading,
     judge_alignments,
-    judge_search,
     pairs,
     records,
     row,
     run_sections,
     sample,
+    search_figures,
     triples,
 )
 from hmmer import AMINO, digital
@@ -24,25 +26,23 @@ from pyhmmer.plan7 import Builder
 
 from bio_ctxscore import ContextAligner, ContextBuilder, load_provider, load_scorer, search
 from bio_ctxscore.scoring.pairwise import aligned_pairs
-from bio_ctxscore.scoring.threader import ThreadingScorer
 from bio_ctxscore.training import read_proteins
 from bio_ctxscore.training.embeddings import StoringEncoder
 
 DOMAINS = records("scop/test20.fa")
 PROTEINS = read_proteins(DATA / name for name in ("scop/test40.fa", "scop/structure.tsv.gz", "homstrad/domains.tsv.gz"))
-SEARCH_KEYS = "tp@1%", "tp@10%", "roc5", "fp@0.01", "fp@0.1", "fp@1"
 
 
 def storing(provider):
     if not getattr(provider, "encoder", None):
         return provider
-    return provider.with_encoder(StoringEncoder(provider.encoder.model, WORK / "embeddings"))
+    return provider.with_encoder(StoringEncoder(provider.encoder, WORK / "embeddings"))
 
 
 def scorer_named(name):
     if name == "threading-esm2":
         own = load_scorer(name)
-        return ThreadingScorer(own.name, own.weights, own.centres, own.null_model, storing(own.provider))
+        return replace(own, provider=storing(own.provider))
     return name if name.startswith("threading") else storing(load_provider(name))
 
 
@@ -52,18 +52,20 @@ def aligned(name, mode, rows):
 
 
 def _search_and_align(names):
-    heading(
-        "scorer", "tp@1%", "tp@10%", "roc5", "false hits at E <= 0.01", "0.1", "1", "global Q", "local Q", "precision"
-    )
+    heading("scorer", *SEARCH_KEYS, "global Q", "local Q", "precision")
     for name in names:
-        figures = judge_search(DOMAINS, triples(search(DOMAINS, DOMAINS, scorer=scorer_named(name), evalue=60)))
+        hits = triples(search(DOMAINS, DOMAINS, scorer=scorer_named(name), evalue=30, prefilter=False))
         whole, local = (aligned(name, mode, pairs("scop/test_pairs.tsv")) for mode in ("global", "local"))
-        row(name, *(figures[key] for key in SEARCH_KEYS), whole["q"], local["q"], local["precision"])
+        row(name, *search_figures(DOMAINS, hits), whole["q"], local["q"], local["precision"])
 
 
-def bundled():
+def one_sided():
     """test20 against itself, and the test pairs."""
-    _search_and_align(["blosum62", "library", "crf", PUBLISHED_CRF, "context"])
+    _search_and_align(["blosum62", "library", "crf", PUBLISHED_CRF])
+
+
+def context():
+    _search_and_align(["context"])
 
 
 def esm2():
@@ -79,12 +81,14 @@ def esm2_150m():
 
 
 def phmmer():
-    heading("phmmer's builder on test20", "tp@1%", "tp@10%", "roc5", "false hits at E <= 0.01", "0.1", "1")
+    heading("phmmer's builder on test20", *SEARCH_KEYS)
     for name in "stock", "context", "esm2":
         builder = Builder(AMINO) if name == "stock" else ContextBuilder(AMINO, provider=scorer_named(name))
         results = pyhmmer.phmmer(digital(DOMAINS), digital(DOMAINS), builder=builder, cpus=1, E=100)
-        figures = judge_search(DOMAINS, [(hits.query.name, hit.name, hit.evalue) for hits in results for hit in hits])
-        row(name, *(figures[key] for key in SEARCH_KEYS))
+        row(
+            name,
+            *search_figures(DOMAINS, [(hits.query.name, hit.name, hit.evalue) for hits in results for hit in hits]),
+        )
 
 
 def threading():
@@ -152,4 +156,4 @@ def close():
 
 
 if __name__ == "__main__":
-    run_sections(bundled, esm2, esm2_8m, esm2_150m, phmmer, threading, close)
+    run_sections(one_sided, context, esm2, esm2_8m, esm2_150m, phmmer, threading, close)

@@ -1,74 +1,117 @@
-"""Sensitivity and E-values of sequence search, beside blastp."""
+"""Sensitivity against time beside the peers, and E-values among whole proteins."""
+
+import subprocess
+from collections import defaultdict
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from common import (
     DATA,
-    UNIPROT,
+    SEARCH_KEYS,
     WORK,
-    blast_database,
+    blastp,
     heading,
-    judge_search,
+    hmmer_hits,
+    ours,
     records,
+    relation,
     row,
     run,
     run_sections,
     sample,
+    search_figures,
+    swissprot,
     tabular_hits,
+    tool,
     triples,
     write_fasta,
 )
 
 from bio_ctxscore import search
 
-# Words in UniProt descriptions that pick each kind of biased query.
-BIASED = {
-    "coiled coil": ("Myosin heavy", "Tropomyosin", "Keratin, type"),
-    "collagen": ("Collagen alpha",),
-    "transmembrane": ("Cytochrome b ", "ubiquinone oxidoreductase chain", "permease"),
-    "cysteine-rich": ("Metallothionein", "Keratin-associated", "Fibrillin", "Notch"),
-}
+DOMAINS, WHOLE = DATA / "scop/test20.fa", DATA / "scop/test20_whole.fa"
+HELD = [line.split() for line in (DATA / "scop/test20_whole.tsv").read_text().splitlines() if line[-1].isdigit()]
+ALL_ROWS = "-max_target_seqs", 100_000
+LEVELS = 0.01, 0.1, 1
 
 
-def blastp(queries, targets, evalue):
-    options = "-evalue", evalue, "-outfmt", 6, "-max_hsps", 1, "-max_target_seqs", 100_000
-    run("blastp", "-query", queries, "-db", blast_database(targets), *options, "-out", WORK / "blastp.tsv")
-    return tabular_hits(WORK / "blastp.tsv")
+def _timed_rows(name, seconds, hits):
+    row(name, seconds, *search_figures(records(DOMAINS), hits))
 
 
-def peer():
-    """blastp on test20 against itself, for comparison with `scorers`."""
-    path = DATA / "scop/test20.fa"
-    heading("method", "tp@1%", "tp@10%", "roc5", "false hits a query at E <= 0.01", "0.1", "1")
-    figures = judge_search(records(path), blastp(path, path, 60))
-    row("blastp", *(figures[key] for key in ("tp@1%", "tp@10%", "roc5", "fp@0.01", "fp@0.1", "fp@1")))
-
-
-def _lowest_complexity(record):
-    """Whether one amino acid fills over 60% of some 40 residues."""
-    windows = (record.letters[start : start + 40] for start in range(0, len(record.letters) - 39, 20))
-    return any(max(map(window.count, set(window) - {"X"}), default=0) > 24 for window in windows)
-
-
-def biased():
-    """Whole proteins against 20,000 reversed ones, which keep their composition and repeats but are not homologues."""
-    proteins = records(UNIPROT / "DB.fasta.gz")
-    targets = write_fasta(WORK / "reversed.fa", [record._replace(letters=record.letters[::-1]) for record in proteins])
-    kinds = {
-        "any": sample(proteins, 100),
-        "over 2,000 residues": sample([r for r in proteins if len(r.letters) > 2000], 8),
-    }
-    kinds["low complexity"] = sample([record for record in proteins if _lowest_complexity(record)], 12)
-    for kind, words in BIASED.items():
-        kinds[kind] = sample([record for record in proteins if any(word in record.description for word in words)], 8)
-    heading("queries", "hits a query at E <= 0.01: ours", "blastp", "at E <= 1: ours", "blastp")
-    for kind, queries in kinds.items():
-        found = triples(search(queries, targets, evalue=1)), blastp(write_fasta(WORK / "q.fa", queries), targets, 1)
-        evalues = [np.array([evalue for _, _, evalue in hits]) for hits in found]
-        row(
-            f"{kind} ({len(queries)})",
-            *(float((e <= limit).sum() / len(queries)) for limit in (0.01, 1) for e in evalues),
+def peers():
+    """test20 against itself as whole commands on one thread, up to E = 10, each peer at its most sensitive."""
+    heading("method", "seconds", *SEARCH_KEYS)
+    rows, quiet = WORK / "peer.tsv", {"stderr": subprocess.DEVNULL}
+    seconds, found = blastp(DOMAINS, DOMAINS, *ALL_ROWS)
+    _timed_rows("blastp", seconds, tabular_hits(found))
+    _timed_rows("phmmer", run("phmmer", "--cpu", 0, "--noali", "--tblout", rows, DOMAINS, DOMAINS), hmmer_hits(rows))
+    options = "--ultra-sensitive", "-e", 10, "-k", 0, "-p", 1, "-o", rows
+    _timed_rows(
+        "DIAMOND", run("diamond", "blastp", "-q", DOMAINS, "-d", DOMAINS, *options, **quiet), tabular_hits(rows)
+    )
+    with TemporaryDirectory() as scratch:
+        options = "-s", 7.5, "-e", 10, "--max-seqs", 2000, "--threads", 1
+        _timed_rows(
+            "MMseqs2", run("mmseqs", "easy-search", DOMAINS, DOMAINS, rows, scratch, *options), tabular_hits(rows)
         )
+    for scorer in "blosum62", "crf", "context", "esm2-8m", "esm2":
+        seconds, found = ours(DOMAINS, DOMAINS, "--scorer", scorer)
+        _timed_rows(scorer, seconds, tabular_hits(found))
+
+
+def _false_rates(hits, is_false, queries):
+    evalues = {}
+    for query, target, evalue in hits:
+        if is_false(query, target):
+            evalues[query, target] = min(evalue, evalues.get((query, target), np.inf))
+    return [sum(evalue <= level for evalue in evalues.values()) / queries for level in LEVELS]
+
+
+def whole():
+    """The proteins that hold test20's domains, against themselves."""
+    heading("method", *SEARCH_KEYS[:3])
+    for name, (_, rows) in ("blastp", blastp(WHOLE, WHOLE, *ALL_ROWS)), ("context", ours(WHOLE, WHOLE)):
+        figures = tool("judge_search").judge([each[1] for each in HELD], tool("judge_whole").evalues_of(HELD, rows))
+        row(name, *map(figures.get, SEARCH_KEYS[:3]))
+
+
+def _signal_peptides(count):
+    """The first 28 residues of proteins that begin with a hydrophobic stretch, no two with a word of five in common."""
+    chosen, seen = [], set()
+    for piece in (record.letters[:28] for record in sample(records(swissprot()), 200_000, seed=3)):
+        words = {piece[k : k + 5] for k in range(len(piece) - 4)}
+        if sum(map(piece[5:19].count, "AFILMVW")) >= 11 and len(piece) == 28 and seen.isdisjoint(words):
+            chosen.append(piece)
+            seen |= words
+    return sample(chosen, count)
+
+
+def unrelated():
+    """False hits a query, where no fold is shared. Whole proteins count if under 60 residues have no known fold."""
+    classes, known = defaultdict(list), defaultdict(int)
+    for _, name, protein, start, stop in HELD:
+        classes[protein].append(name)
+        known[protein] += int(stop) - int(start)
+    proteins = [each for each in records(WHOLE) if len(each.letters) - known[each.id] < 60]
+    domains = sorted(records("scop/test40.fa"), key=lambda domain: domain.description)[::4]  # Many keep relatives.
+    classes |= {domain.id: [domain.description] for domain in domains}
+    secreted = [
+        d._replace(letters=peptide + d.letters)
+        for d, peptide in zip(domains, _signal_peptides(len(domains)), strict=True)
+    ]
+
+    def is_false(query, target):
+        return all(relation(a, b) is False for a in classes[query] for b in classes[target])
+
+    heading("proteins", "count", "method", *(f"E <= {level}" for level in LEVELS))
+    for name, own in ("whole", proteins), ("domains after a signal peptide", secreted):
+        path = write_fasta(WORK / "unrelated.fa", own)
+        found = {"blastp": tabular_hits(blastp(path, path, "-evalue", 1, *ALL_ROWS)[1])}
+        found |= {f"{count} iterations": triples(search(own, own, evalue=1, iterations=count)) for count in (1, 3)}
+        for method, hits in found.items():
+            row(name, len(own), method, *_false_rates(hits, is_false, len(own)))
 
 
 if __name__ == "__main__":
-    run_sections(peer, biased)
+    run_sections(peers, whole, unrelated)

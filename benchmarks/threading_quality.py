@@ -108,8 +108,8 @@ def bundled():
 
 def fold_recognition():
     heading(f"{len(DOMAINS)} annotated test domains", "tp@1%", "tp@10%", "roc5", "false hits at E <= 0.01", "0.1", "1")
-    for scorer in "blosum62", "crf", "threading":
-        results = search([domain.profile for domain in DOMAINS], DOMAINS, scorer=scorer, evalue=50)
+    for scorer in "context", "threading":
+        results = search([domain.profile for domain in DOMAINS], DOMAINS, scorer=scorer, evalue=30)
         figures = judge_search(DOMAINS, triples(results))
         row(scorer, *(figures[key] for key in ("tp@1%", "tp@10%", "roc5", "fp@0.01", "fp@0.1", "fp@1")))
 

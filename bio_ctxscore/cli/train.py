@@ -58,6 +58,8 @@ def _library(options: Namespace) -> None:
     check_model_name(options.output, ".lib")
     common.refuse_overwriting(options.output, *options.data)
     settings = common.given(options, *_SHAPE_OPTIONS, *_EPOCH_OPTIONS)
+    if "epochs" in settings:
+        settings["rounds"] = settings.pop("epochs")
     save(train_library(TrainingColumns.from_files(options.data), **settings, **epochs(options, "library")), options)
 
 

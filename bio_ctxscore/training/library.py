@@ -13,7 +13,7 @@ from bio_ctxscore.training.epochs import Report, State, require_positive, run_ep
 
 _BLOCK = 512  # Windows a matrix product.
 _PSEUDOCOUNTS = 4.0  # Windows' worth of background in every state.
-_MEMORY = 0.4  # The share of the earlier epochs' statistics that an epoch keeps.
+_MEMORY = 0.4  # The share of the earlier rounds' statistics that a round keeps.
 
 
 def _library(state: State) -> ContextLibrary:
@@ -27,7 +27,7 @@ def train_library(
     *,
     states: int = 4000,
     window: int = 13,
-    epochs: int = 8,
+    rounds: int = 8,
     samples: int = 400_000,
     sharpness: float = 3.0,
     seed: int = 0,
@@ -36,11 +36,11 @@ def train_library(
 ) -> ContextLibrary:
     """Cluster windows of profile columns into `states` context profiles.
 
-    `data` is anything that `TrainingColumns.of` takes. An epoch draws `samples` windows, or fewer from
+    `data` is anything that `TrainingColumns.of` takes. A round of EM draws `samples` windows, or fewer from
     little data, and a column counts as `sharpness` residues. An existing `checkpoint` is resumed.
-    `report` gets the held-out log2 likelihood a residue after each epoch.
+    `report` gets the held-out log2 likelihood a residue after each round.
     """
-    require_positive(states=states, window=window, epochs=epochs, samples=samples, sharpness=sharpness)
+    require_positive(states=states, window=window, rounds=rounds, samples=samples, sharpness=sharpness)
     if window % 2 == 0 or window > MAX_WINDOW:
         raise SettingError(f"window must be odd and at most {MAX_WINDOW}, not {window}")
     columns = TrainingColumns.of(data)
@@ -64,5 +64,5 @@ def train_library(
 
     settings = {"data": columns.fingerprint(), "shape": [states, window], "samples": samples, "sharpness": sharpness}
     return _library(
-        run_epochs(start, advance, epochs=epochs, seed=seed, settings=settings, checkpoint=checkpoint, report=report)
+        run_epochs(start, advance, epochs=rounds, seed=seed, settings=settings, checkpoint=checkpoint, report=report)
     )

@@ -43,7 +43,7 @@ def test_the_gradient_equals_finite_differences(rng, arrays):
 def test_the_crf_learns_context_and_beats_its_start(arrays):
     figures = []
     report = {"report": lambda done, total, figure: figures.append(figure)}
-    library = train_library(arrays, states=30, window=3, epochs=3, **report)
+    library = train_library(arrays, states=30, window=3, rounds=3, **report)
     crf = train_crf(arrays, start=library, epochs=40, learning_rate=0.2, mutation=0, **report)
     assert figures[-1] > figures[2] + 0.1
     assert crf.predict("AEAL")[1].argmax() == 0
@@ -52,10 +52,11 @@ def test_the_crf_learns_context_and_beats_its_start(arrays):
 
 @pytest.mark.parametrize("kind", ["library", "crf"])
 def test_a_resumed_run_equals_an_unbroken_one(arrays, tmp_path, kind):
-    start = {"start": train_library(arrays, states=9, window=3, epochs=1)} if kind == "crf" else {"states": 9}
+    start = {"start": train_library(arrays, states=9, window=3, rounds=1)} if kind == "crf" else {"states": 9}
+    start["epochs" if kind == "crf" else "rounds"] = 3
 
     def train(**options):
-        return (train_crf if kind == "crf" else train_library)(arrays, epochs=3, **start, **options).predict("AELV")
+        return (train_crf if kind == "crf" else train_library)(arrays, **start, **options).predict("AELV")
 
     def interrupt(done, *_):
         if done == 2:
