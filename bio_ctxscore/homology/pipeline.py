@@ -122,7 +122,7 @@ def find_hits(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, th
     lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, 2, members)
     lowest = -limits.log_count if limits.rates else None
     sums = np.array([_forward(q, *t, own, lowest) for q, t, own in zip(queries, targets, lines, strict=True)])
-    odds = np.logaddexp.reduce(np.nan_to_num(list(map(log_odds, lines, sums)), nan=-np.inf, neginf=-np.inf))
+    odds = np.logaddexp.reduce(list(map(log_odds, lines, np.where(np.isnan(sums), -np.inf, sums))))
     hits = []
     for n in np.flatnonzero(-odds <= limits.log_count).tolist():
         sides = [each.side(places[n]) for each, places in targets]

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from Bio.Align import Alignment
 
 MAX_SEQUENCES, MAX_CELLS = 200_000, 2_000_000_000
+# A column is right more often than its pairs' posteriors say: as if any of this many independent ones sufficed.
+_WITNESSES = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +150,7 @@ def _aligned(records: Sequence[Any], scorer: Any, threads: int, tree: Sequence[S
     rank_of = {distinct[n]: rank for rank, n in enumerate(order)}
     ranks = np.array([rank_of[k] for k in first_copies])
     own = [placed[rank] for rank in ranks]
-    rows, confidence = _rows(records, own, width), [each.confidence for each in own]
+    rows, confidence = _rows(records, own, width), [1 - (1 - each.confidence) ** _WITNESSES for each in own]
     return MultipleAlignment(records, rows, confidence, similarity, nearest[order, 0][ranks], ranks >= len(core))
 
 

@@ -2,8 +2,8 @@
 
 The number of chance alignments that a pair is expected to have at a score S or more is exp(intercept - slope * S), as
 under a Gumbel distribution. Weak sums are mostly the many short alignments that every pair has, and so lie close
-together: a steeper line through their median and top decile holds wherever it expects more. The intercept and those two
-quantiles are linear in the two sides' lengths and diversities.
+together: a second, steeper term passes through their median and top decile. The intercept and those two quantiles
+are linear in the two sides' lengths and diversities.
 """
 
 import math
@@ -76,7 +76,7 @@ class Calibration(NamedTuple):
         # Not a matrix product, whose rounding depends on its other rows.
         intercepts, *body = (_design(queries, targets)[..., None, :] * self.coefficients).sum(axis=-1).T
         lines = np.empty((2, 2, *intercepts.shape))
-        lines[0], lines[1] = intercepts, self.slope
+        lines[0], lines[1] = intercepts - (0 if body else math.log(2)), self.slope  # A lone term is two halves.
         if body:
             steepness = (_MEDIAN_LOG_COUNT - _DECILE_LOG_COUNT) / np.maximum(body[1] - body[0], _NARROWEST_BODY)
             lines[1, 1] = np.maximum(steepness, 1.5 * self.slope)  # So that the tail's line takes over.

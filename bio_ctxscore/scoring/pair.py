@@ -35,7 +35,7 @@ class Match(NamedTuple):
 
 
 def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) -> Floats:
-    """Return (a, b), (2, 2, ...), such that ln(prior / count) is the less of the two a + b * the Forward sum."""
+    """Return (a, b), (2, 2, ...), such that count / prior is the sum of the two exp(-a - b * the Forward sum)."""
     channel = query.channel
     assert channel.calibration is not None
     lines = channel.calibration.lines(query_summary, target_summaries)
@@ -47,7 +47,7 @@ def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) ->
 def log_odds(lines: Any, sums: Any) -> Any:
     """Return ln(prior / count) under `odds_lines`."""
     (tail, body), (tail_slope, body_slope) = lines
-    return np.minimum(tail + tail_slope * sums, body + body_slope * sums)
+    return -np.logaddexp(-tail - tail_slope * sums, -body - body_slope * sums)
 
 
 def _longest_free(covered: Covered) -> int:
@@ -133,7 +133,7 @@ class Pair:
     def _matches(self, limit: list[float]) -> Iterator[Match]:
         """Yield alignments while one may have a log count of at most limit[0], which the caller may lower."""
         covered, lengths = None, (len(self.targets[0]), len(self.queries[0].side))
-        whole = _Tile(-math.inf, self, [slice(0, length) for length in lengths], [math.inf] * len(self.queries))
+        whole = _Tile(-math.inf, self, [slice(0, length) for length in lengths], [1e9] * len(self.queries))
         tiles = [whole]
         while tiles and tiles[0].log_count <= limit[0]:
             tile = heapq.heappop(tiles)

@@ -54,7 +54,7 @@ class WithGaps:
                 raise SettingError(f"{name} is 0 or negative, such as -11, not {score}")
 
     def channels(self, comparison: Comparison) -> Sequence[Channel]:
-        scorer = load_scorer(self.scorer or default_scorer(comparison.target))
+        scorer = load_scorer(default_scorer(comparison.target) if self.scorer is None else self.scorer)
         return [each.with_gaps(self.open_gap_score, self.extend_gap_score) for each in scorer.channels(comparison)]
 
 

@@ -101,7 +101,7 @@ def test_a_mistake_gives_one_line_and_loses_nothing(tmp_path, ctxscore):
     assert "blosum62" in ctxscore("align", QUERY_FILE, QUERY_FILE, "--scorer", "nope", fails=True)
     assert output.read_text() == "earlier"
     assert len(list(tmp_path.iterdir())) == 2
-    assert ctxscore("search", gapped, TARGETS, "--query-type", "alignment").startswith("a\t")
+    assert ctxscore("search", gapped, TARGETS, "--query-type", "alignment", "--evalue", 1000).startswith("a\t")
 
 
 def test_a_closed_pipe_ends_quietly():

@@ -155,11 +155,11 @@ def test_max_hits_bounds_memory(rng, tmp_path, monkeypatch):
     targets = fasta(tmp_path / "t.fa", (SequenceRecord(f"t{k}", "", mutated(rng, master, 0.03)) for k in range(500)))
 
     def peak(**options):
-        results = search([master] * 5, targets, scorer="blosum62", threads=1, **options)
+        results = search([master] * 9, targets, scorer="blosum62", threads=1, **options)
         gc.collect()
         tracemalloc.start()
         try:
-            assert len(list(results)) == 5
+            assert len(list(results)) == 9
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

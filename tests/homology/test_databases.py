@@ -12,6 +12,7 @@ from support import EXAMPLES, GLOBINS, PROTEINS, QUERY, STRUCTURES, fasta, mutat
 
 from bio_ctxscore import InputError, ProfileHMM, SettingError, Template, index, search
 from bio_ctxscore.formats.database import DatabaseReader, checked_parts, resumable_writer
+from bio_ctxscore.homology.filters import PassRates
 from bio_ctxscore.scoring.two_sided import TwoSidedScorer
 
 TARGETS = EXAMPLES / "proteins.fa"
@@ -173,6 +174,6 @@ def test_prefilters_only_select(tmp_path, rng, prepared, scorer, indexed):
     if indexed:
         index(targets, targets := tmp_path / "db")
     (some,) = search(QUERY, targets, scorer=scorer, evalue=1e-3, prefilter=True)
-    assert indexed or len(prepared) < 60
+    assert indexed or len(prepared) < 20 + 1.5 * 500 * PassRates.needed_for(1e-3, 520).gapped < 80
     assert some == next(search(QUERY, targets, scorer=scorer, evalue=1e-3, prefilter=False))
     assert len(some) > 15

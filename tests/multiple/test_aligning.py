@@ -8,6 +8,7 @@ from Bio import Align
 from support import GLOBINS, PROTEINS, QUERY, STRUCTURES, fasta, mutated, random_protein
 
 from bio_ctxscore import ContextBuilder, InputError, ProfileHMM, Template, align_multiple, plot
+from bio_ctxscore.formats.alignments import read_alignments
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.multiple import representatives
 
@@ -91,7 +92,7 @@ def test_the_command_writes_what_the_name_says(tmp_path, ctxscore, suffix, forma
     assert "input" in ctxscore("msa", source, "-o", source, fails=True)
 
 
-def test_stockholm_has_posteriors_and_a3m_the_first_rows_columns(tmp_path, ctxscore):
+def test_stockholm_has_posteriors_and_a3m_reads_back(tmp_path, ctxscore):
     source = fasta(tmp_path / "in.fa", GLOBINS)
     for name in "out.sto", "out.a3m":
         ctxscore("msa", source, "-o", tmp_path / name)
@@ -99,4 +100,4 @@ def test_stockholm_has_posteriors_and_a3m_the_first_rows_columns(tmp_path, ctxsc
         assert len(file.read().sequences) == len(GLOBINS)
     text = (tmp_path / "out.sto").read_text()
     assert (text.count("#=GR "), text.count("PP_cons")) == (len(GLOBINS), 1)
-    assert ProfileHMM.from_file(tmp_path / "out.a3m").letters == GLOBINS[0].letters
+    assert next(read_alignments(tmp_path / "out.a3m")).gapped_rows()[-len(GLOBINS) :] == list(align_multiple(source))
