@@ -13,13 +13,12 @@ stored=(--embeddings work/embeddings)
 train() { python -m bio_ctxscore train "$@"; }
 made() { python -c "from common import *; print($1)"; }
 
-# Arguments: the model's name on the hub, the columns of profiles, the share of the SCOP domains, and our name.
+# Arguments: the model's name on the hub, and ours.
 heads() {
-    train heads "facebook/esm2_$1_UR50D" "$(made "scop_share('train40', $3)")" "$(made "structure_share($3)")" \
-        --shapes "$data/scop/train_3di.tsv.gz" --profiles "$profiles" --columns "$2" "${stored[@]}" -o "work/$4.npz"
+    train heads "facebook/esm2_$1_UR50D" "$data"/scop/{train40.fa,structure.tsv.gz} \
+        --shapes "$data/scop/train_3di.tsv.gz" --profiles "$profiles" "${stored[@]}" -o "work/$2.npz"
 }
-teacher() { heads t6_8M 500000 1 esm2-8m; }
-labels() { train labels work/esm2-8m.npz "$(made 'diverse_swissprot(20_000_000)')" --quantised -o work/labels; }
+labels() { train labels esm2-8m "$(made 'diverse_swissprot()')" "$(made 'profiled_proteins()')" --quantised -o work/labels; }
 library() { train library "$profiles" work/labels -o $providers/library.npz; }
 crf() { train crf "$profiles" work/labels --start library --epochs 16 --mutation 0.2 -o $providers/crf.npz; }
 network() {
@@ -28,9 +27,8 @@ network() {
         --exclude "$(made 'threading_queries()')" --epochs 2 -o work/context.npz
 }
 networks() {
-    teacher; labels; library; crf; network
-    heads t12_35M 350000 1 esm2
-    heads t30_150M 100000 0.4 esm2-150m
+    heads t6_8M esm2-8m; heads t12_35M esm2; heads t30_150M esm2-150m
+    esm2_8m; labels; library; crf; network
 }
 released() {
     mkdir -p work

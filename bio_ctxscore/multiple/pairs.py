@@ -1,7 +1,6 @@
 """Sparse posteriors of pairs that are known to be related, under any scorer."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,6 @@ from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
 LEAST_PROBABILITY = 0.02
 _CLOSE_SHARE = 0.35  # Of the posteriors, beside a learned channel's.
-# Relatives align further, and across longer gaps, than a search may assume.
-_UNPAIRED_BITS, _EXTENSION_SHARE = -0.15, 0.6
 
 
 class Cells(NamedTuple):
@@ -31,11 +28,6 @@ class Cells(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _for_relatives(channel: Channel) -> Channel:
-    extension = channel.extend_gap_score and _EXTENSION_SHARE * channel.extend_gap_score
-    return replace(channel, unpaired_bits=_UNPAIRED_BITS, extend_gap_score=extension)
-
-
 def aligning_channels(scorer: Any, comparison: Comparison) -> list[Channel]:
     """A scorer that needs a structure leaves the pairs without one to the default."""
     loaded = load_scorer(default_scorer(comparison.target) if scorer is None else scorer)
@@ -44,7 +36,7 @@ def aligning_channels(scorer: Any, comparison: Comparison) -> list[Channel]:
     except SettingError:
         loaded.channels(comparison._replace(target="structure"))
         channels = load_scorer(default_scorer(comparison.target)).channels(comparison)
-    return [_for_relatives(channel) for channel in channels if not channel.aligned_by]
+    return [channel.for_relatives() for channel in channels if not channel.aligned_by]
 
 
 def posterior_cells(queries: Sequence[Query], targets: Sequence[Side]) -> Cells:

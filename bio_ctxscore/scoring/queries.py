@@ -74,6 +74,10 @@ class Query:
         return ForwardQuery(self.side, self._bits_per_unit, *gaps, -self.channel.unpaired_bits)
 
     @cached_property
+    def _as_relative(self) -> "Query":
+        return query_of(self.channel.for_relatives(), self.side)
+
+    @cached_property
     def _own_paths(self) -> PathQuery:
         return PathQuery(self.side, Gaps.with_free_ends(self.channel.open_gap_score, self.channel.extend_gap_score))
 
@@ -129,7 +133,7 @@ class Query:
     def align(self, target: Side, local: bool = True, covered: Covered | None = None) -> Path:
         """Return the channel's alignment, which is empty if nothing scores above zero in local mode."""
         if self.channel.precision is not None and len(target) * len(self.side) <= MAX_POSTERIOR_CELLS:
-            peak = float((posteriors := self.local_posteriors(target, covered)).max())
+            peak = float((posteriors := (self if local else self._as_relative).local_posteriors(target, covered)).max())
             gaps = peak * (_LOCAL_GAPS if local else _GLOBAL_GAPS)
             corners = most_accurate_path(posteriors, local * peak * self.channel.precision, local, tuple(gaps))
             if (path := self._scored(target, corners, covered)).score > 0 or not local:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 LARGEST_BYTE = 63
 LEARNED_GAPS = "this scorer has gap scores of its own for each position, as global threading does; leave them unset"
 _GAP_TOLERANCE = 0.25  # Bits. Gaps that are this much cheaper leave a calibration as it is.
+_RELATIVES_UNPAIRED_BITS, _RELATIVES_EXTENSION_SHARE = -0.15, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,6 +185,11 @@ class Channel:
         given: dict[str, Any] = {name: score for name, score in scores.items() if score is not None}
         gain = self.bits_per_unit * max(score - getattr(self, name) for name, score in given.items())
         return replace(self, **given, calibration=self.calibration if gain <= _GAP_TOLERANCE else None)
+
+    def for_relatives(self) -> Self:
+        """Known relatives align further, and across longer gaps, than a search may assume."""
+        extension = self.extend_gap_score and _RELATIVES_EXTENSION_SHARE * self.extend_gap_score
+        return replace(self, unpaired_bits=_RELATIVES_UNPAIRED_BITS, extend_gap_score=extension)
 
     def queries(self, records: Sequence[Any]) -> list[Side]:
         return _checked(self.encode_queries(records), records)
