@@ -222,7 +222,7 @@ def _for_purpose(channel: Channel, comparison: Comparison, calibration: Calibrat
 
 
 def close_channels(provider: Any, comparison: Comparison, priors: Sequence[float]) -> list[Channel]:
-    """The channels that stand beside a learned one. `priors` are those of 'identical' and 'close'."""
+    """The channels that stand beside a learned one. `priors` are those of 'identical', a matrix and a model."""
     if comparison.target == "model":
         close = ProfileScorer(provider).target_model_channel()
     elif comparison.query == "model":
@@ -232,7 +232,7 @@ def close_channels(provider: Any, comparison: Comparison, priors: Sequence[float
     identical = _identical(close, priors[0])
     if comparison.query == comparison.target == "model":  # Transitions may skip a column that the two share.
         identical = replace(identical, aligned_by=None)
-    return [replace(close, prior=priors[1], encode_pssms=None), identical]
+    return [replace(close, prior=priors[2 if "model" in comparison else 1], encode_pssms=None), identical]
 
 
 @cache

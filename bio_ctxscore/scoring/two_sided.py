@@ -19,8 +19,9 @@ from bio_ctxscore.scoring.pair_head import PairHead
 from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
 _BATCH_RESIDUES = 1500  # A batch's features then stay in the processor's cache.
-# What model files of format version 1 leave unsaid. `priors` are those of the identical, close and remote channels.
-_VERSION_1 = {"gap_scores": (-10.0, -1.0), "precision": 0.35, "priors": (0.02, 0.04, 0.94)}
+# What model files of format version 1 leave unsaid. `priors` are those of the identical channel, the close one of a
+# matrix or else of a model, and the remote one.
+_VERSION_1 = {"gap_scores": (-10.0, -1.0), "precision": 0.35, "priors": (0.02, 0.005, 0.15, 0.975)}
 _HEADS: WeakKeyDictionary[NeuralProvider, dict[str, PairHead]] = WeakKeyDictionary()
 
 
@@ -76,7 +77,7 @@ class TwoSidedScorer:
 
     def remote_channel(self) -> Channel:
         own: Any = {
-            "prior": self.settings["priors"][2],
+            "prior": self.settings["priors"][-1],
             "precision": self.settings["precision"],
             "calibration": Calibration.from_arrays(named_group(self.provider.pair_arrays, "calibration_")),
             "encode_pssms": ProfileScorer(self.provider).pssms,
