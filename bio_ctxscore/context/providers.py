@@ -25,15 +25,13 @@ from bio_ctxscore.profiles import as_profile
 from bio_ctxscore.structure.template import as_template
 
 WEIGHTS = Path(__file__).parent / "weights"
-BUNDLED = ("context", "crf", "library", "structure", "esm2", "esm2-8m", "esm2-150m", "esm2-650m")
+BUNDLED = ("context", "crf", "library", "structure", "esm2", "esm2-8m", "esm2-150m")
 _HEADS_OF_MODEL = {
     "facebook/esm2_t6_8m_ur50d": "esm2-8m",
     "facebook/esm2_t12_35m_ur50d": "esm2",
     "facebook/esm2_t30_150m_ur50d": "esm2-150m",
-    "facebook/esm2_t33_650m_ur50d": "esm2-650m",
 }
-# By layers and width.
-_HEADS_OF_SHAPE = {(6, 320): "esm2-8m", (12, 480): "esm2", (30, 640): "esm2-150m", (33, 1280): "esm2-650m"}
+_HEADS_OF_SHAPE = {(6, 320): "esm2-8m", (12, 480): "esm2", (30, 640): "esm2-150m"}  # Layers and width.
 _NAMES: dict[int, tuple[str, Any]] = {}  # Of the bundled providers in use, which this keeps alive.
 HALF_NEFF = 12.0
 PRIOR_ADMIXTURE = 0.3  # What suits emissions that hold HMMER's prior already.
@@ -86,7 +84,7 @@ def _heads_on_folder(folder: str) -> Provider:
         heads: Any = _bundled(_HEADS_OF_SHAPE[config["num_hidden_layers"], config["hidden_size"]])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise SettingError(
-            f"{folder}: a folder must hold ESM-2's 8M, 35M, 150M or 650M model with its config.json"
+            f"{folder}: a folder must hold ESM-2's 8M, 35M or 150M model with its config.json"
         ) from error
     return heads.on(folder)
 
