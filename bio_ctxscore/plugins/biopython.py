@@ -220,8 +220,8 @@ class ContextAligner(PairwiseAligner):
         """Gap scores that were set ask for the best path under them."""
         if self._gaps:
             return choice.query.best_path(choice.target, self.mode == "local", self._gaps)
-        if choice.match and self.mode == "local":
-            return choice.match.path
+        if choice.pair and choice.match:
+            return choice.match.path if self.mode == "local" else choice.pair.global_path(choice.match.channel)
         return choice.query.align(choice.target, self.mode == "local")
 
     def _posteriors(self, choice: _Choice) -> Floats:
@@ -233,7 +233,7 @@ class ContextAligner(PairwiseAligner):
     def score(self, seqA: Any, seqB: Any, strand: str = "+") -> float:  # noqa: N803  Biopython's names.
         """Return the score of the alignment that `align` gives for the target `seqA` and the query `seqB`."""
         choice = self._choose(seqA, seqB, strand)
-        if choice.query.channel.precision is None and not (choice.match and self.mode == "local"):
+        if self._gaps or not (choice.match or choice.query.channel.precision is not None):
             return choice.query.best_score(choice.target, self.mode == "local", self._gaps)
         return self._path(choice).score
 

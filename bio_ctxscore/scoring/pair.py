@@ -19,6 +19,8 @@ from bio_ctxscore.scoring.sides import Covered, Side
 
 _NEGLIGIBLE = 7.0  # Nats. A channel this far behind the best adds under 0.1%.
 _FURTHER_LOG_COUNT = math.log(1e-3)  # What a domain beside a pair's best needs, to stand on its own.
+_FINDING_COUNTS = 0.1, 1e-3  # Chance alignments under which a channel finds a pair, in global and in local mode.
+_FAR_AHEAD = 15.0  # Nats.
 _MOST_IN_VAIN = 3  # Alignments that the null corrections explain, after which a pair is given up.
 _SHORTEST_DOMAIN = 20  # Positions. With no longer stretch left on either side, a pair has no further domain.
 # A long pair's short domains are sought in tiles of twice this many positions a side, which overlap by half.
@@ -78,7 +80,12 @@ class Pair:
         self, queries: Sequence[Query], targets: Sequence[Side], lines: Sequence[Any],
         sums: Sequence[float] | None = None,
     ) -> None:  # fmt: skip
-        self.queries, self.targets, self.lines, self._sums = queries, targets, lines, sums
+        self.queries, self.targets, self.lines, self._sums = (
+            queries,
+            targets,
+            lines,
+            list(sums or [math.nan] * len(queries)),
+        )
         self._names = [query.channel.name for query in queries]
 
     def aligning(self, channel: int) -> int:
@@ -88,12 +95,33 @@ class Pair:
     def _sum(self, channel: int, covered: Covered | None) -> float:
         if not self.queries[channel].channel.prior:
             return -math.inf
-        total = self._sums[channel] if covered is None and self._sums is not None else math.nan
-        return self.queries[channel].forward(self.targets[channel], covered) if math.isnan(total) else total
+        if covered is not None:
+            return self.queries[channel].forward(self.targets[channel], covered)
+        if math.isnan(self._sums[channel]):
+            self._sums[channel] = self.queries[channel].forward(self.targets[channel])
+        return self._sums[channel]
 
-    def _bounds(self, sums: list[float]) -> list[float]:
+    def _bounds(self, sums: Sequence[float]) -> list[float]:
         """ln(prior / count) before the null corrections, which only lower it."""
         return list(map(log_odds, self.lines, sums))
+
+    def align(self, channel: int, local: bool, sums: Sequence[float], covered: Covered | None = None) -> Path:
+        """Return an aligning channel's path. Others that find the pair have a say, unless a best path is far ahead."""
+        bounds = self._bounds(sums)
+        lowest = max(bounds) - _FAR_AHEAD if self.queries[channel].channel.precision is None else -math.inf
+        others = [
+            (query, self.targets[k])
+            for k, query in enumerate(self.queries)
+            if k != channel
+            and query.channel.prior
+            and query.channel.null
+            and not query.channel.aligned_by
+            and bounds[k] > max(lowest, math.log(query.channel.prior / _FINDING_COUNTS[local]))
+        ]
+        return self.queries[channel].align(self.targets[channel], local, covered, others)
+
+    def global_path(self, channel: int) -> Path:
+        return self.align(self.aligning(channel), False, [self._sum(k, None) for k in range(len(self.queries))])
 
     def _best_match(self, sums: list[float], covered: Covered | None) -> tuple[Match | None, Path | None]:
         """Return the best alignment that is left, and the one that led before the null corrections."""
@@ -102,7 +130,7 @@ class Pair:
             if bounds[channel] <= max(odds.values(), default=-math.inf) - _NEGLIGIBLE:
                 break
             if (aligning := self.aligning(channel)) not in paths:
-                paths[aligning] = self.queries[aligning].align(self.targets[aligning], True, covered)
+                paths[aligning] = self.align(aligning, True, sums, covered)
             if len(paths[aligning].corners):
                 correction = self.queries[channel].null_correction(self.targets[channel], paths[aligning])
                 odds[channel] = float(log_odds(self.lines[channel], sums[channel] - correction))

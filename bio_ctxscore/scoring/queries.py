@@ -1,6 +1,7 @@
 """One query in one channel: its Forward score, its alignment and its null correction against a target."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ _SHARES, _COSTS = np.array([[0.8, 1, 1], [0, 0.12, 0.12]])[..., None]
 _RUN, _RUN_SHARE, _ALIKE = 5, 1.2, 0.35
 # What a gap costs in expected pairs. Without it, unsure stretches shred into insertions beside deletions.
 _LOCAL_GAPS, _GLOBAL_GAPS = np.array([-0.4, -0.05]), np.array([-0.1, 0])
+_SHARED_PRECISION = 0.42  # Where two channels align together, one alone must be sure of a pair.
 
 
 class Path(NamedTuple):
@@ -130,12 +132,22 @@ class Query:
     def _scored(self, target: Side, corners: Integers, covered: Covered | None) -> Path:
         return Path(self._own_paths.rescore(target, corners), corners)
 
-    def align(self, target: Side, local: bool = True, covered: Covered | None = None) -> Path:
-        """Return the channel's alignment, which is empty if nothing scores above zero in local mode."""
-        if self.channel.precision is not None and len(target) * len(self.side) <= MAX_POSTERIOR_CELLS:
-            peak = float((posteriors := (self if local else self._as_relative).local_posteriors(target, covered)).max())
+    def align(
+        self, target: Side, local: bool = True, covered: Covered | None = None,
+        others: Sequence[tuple["Query", Side]] = (),
+    ) -> Path:  # fmt: skip
+        """Return the channel's alignment, which is empty if nothing scores above zero in local mode.
+
+        With `others`, the pair in further channels, it is made from the mean of all their posteriors.
+        """
+        precision = _SHARED_PRECISION if others else self.channel.precision
+        if precision is not None and len(target) * len(self.side) <= MAX_POSTERIOR_CELLS:
+            posteriors = (self if local else self._as_relative).local_posteriors(target, covered)
+            for query, side in others:
+                posteriors += (query if local else query._as_relative).local_posteriors(side, covered)
+            peak = float(posteriors.max())
             gaps = peak * (_LOCAL_GAPS if local else _GLOBAL_GAPS)
-            corners = most_accurate_path(posteriors, local * peak * self.channel.precision, local, tuple(gaps))
+            corners = most_accurate_path(posteriors, local * peak * precision, local, tuple(gaps))
             if (path := self._scored(target, corners, covered)).score > 0 or not local:
                 return path
         return self.best_path(target, local, covered=covered)

@@ -21,7 +21,7 @@ from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 _BATCH_RESIDUES = 1500  # A batch's features then stay in the processor's cache.
 # What model files of format version 1 leave unsaid. `priors` are those of the identical channel, the close one of a
 # matrix or else of a model, and the remote one.
-_VERSION_1 = {"gap_scores": (-10.0, -1.0), "precision": 0.35, "priors": (0.02, 0.005, 0.15, 0.975)}
+_VERSION_1 = {"gap_scores": (-10.0, -1.0), "precision": 0.35, "priors": (0.02, 0.015, 0.15, 0.965)}
 _HEADS: WeakKeyDictionary[NeuralProvider, dict[str, PairHead]] = WeakKeyDictionary()
 
 

@@ -24,7 +24,7 @@ from bio_ctxscore.training.flanks import Flanks
 from bio_ctxscore.training.proteins import Reference, fold_of
 
 GAP_SCORES = -12.0, -1.5  # Half-bits.
-_DECODING = {"gap_scores": GAP_SCORES, "precision": 0.3, "priors": (0.02, 0.005, 0.15, 0.975)}
+_DECODING = {"gap_scores": GAP_SCORES, "precision": 0.3, "priors": (0.02, 0.015, 0.15, 0.965)}
 
 
 class Recipe(NamedTuple):
