@@ -35,12 +35,16 @@ _NATS = math.log(2) / 2  # In a half-bit.
 _TEMPERATURE = 1.5
 _SOFT_LIMIT = 4.0  # The loss is L ln(1 + loss / L), so that hopeless pairs pull less.
 _LEAST_GRADIENT = 0.03  # Of the many pairs with less, a sample stands for all.
-_SPREADS = 4.5  # Standard deviations of a component that fit in a byte.
+_SPREADS = 12.0  # Standard deviations of a component that fit in a byte. Those of C and W lie far out.
 
 
 class _Model(torch.nn.Module):
-    def __init__(self, trunk: Network, head: Network) -> None:
+    """The head sees features that are standardised as in the `sample`, without which it learns slowly."""
+
+    def __init__(self, trunk: Network, head: Network, sample: Floats) -> None:
         super().__init__()
+        spreads = sample.std(axis=0)
+        self.means, self.scales = on_device(sample.mean(axis=0)), on_device(1 / (spreads + 0.3 * spreads.mean()))
         self.trunk, self.head, outputs = NetworkModule(trunk), NetworkModule(head), head.layers[-1].shape[1]
         self.centring = torch.nn.Parameter(on_device(np.full(outputs, 0.5, np.float32)))
         self.signs = np.where(np.arange(outputs) % 5, 1, -1).astype(np.float32)  # So that like may also repel like.
@@ -54,8 +58,15 @@ class _Model(torch.nn.Module):
         parts = inputs, hidden, logs[:, : RESIDUES.start].exp(), log_odds
         return torch.cat([part.to(hidden.dtype) for part in parts], 1), logs
 
-    def vectors(self, features: Any, layout: Layout) -> Any:
-        outputs, rows = self.head(features, layout), np.arange(layout.size)
+    def head_network(self) -> Network:
+        """The head, on features as they are."""
+        first, *others = self.head.network().layers
+        weights = first[:-1] * as_array(self.scales)[:, None]
+        return Network([np.vstack([weights, first[-1] - as_array(self.means) @ weights]), *others], 0, ())
+
+    def vectors(self, features: Any, layout: Layout, dropout: float, rng: np.random.Generator) -> Any:
+        standardised = layout.dropped((features - self.means) * self.scales, dropout, rng)
+        outputs, rows = self.head(standardised, layout), np.arange(layout.size)
         first, stop = rows.copy(), rows + 1
         for part in layout.parts:
             first[part] = np.maximum(rows[part] - CENTRING_REACH, part.start)
@@ -123,7 +134,7 @@ def _quantised(model: _Model, vectors: Floats) -> PairHead:
     order, scale = np.argsort(-np.abs(strengths)), LARGEST_BYTE / _SPREADS
     projection = np.pad((axes / roots @ turn)[:, order] * scale, ((0, 1), (0, 0)))
     centring = as_array(model.centring)
-    return PairHead.of_learned(model.head.network(), centring, projection, strengths[order] / scale**2)
+    return PairHead.of_learned(model.head_network(), centring, projection, strengths[order] / scale**2)
 
 
 def fit_pair_head(
@@ -133,8 +144,9 @@ def fit_pair_head(
     """Return the provider's network as it ends, and the head. `inputs_of` gives a member's inputs to that network."""
     rng = np.random.default_rng(seed)
     sample = [member for _ in range(4) for member in batches.draw(rng).members]
-    features = provider.read_inputs(inputs_of(sample[0])).features.shape[1]
-    model = _Model(provider.network, random_network(features, recipe.width, recipe.components - 1, 0, (), rng))
+    features = np.vstack([provider.read_inputs(inputs_of(member)).features for member in sample[::2]])
+    head = random_network(features.shape[1], recipe.width, recipe.components - 1, 0, (), rng)
+    model = _Model(provider.network, head, features)
     adam = torch.optim.AdamW
     of_head = adam([*model.head.parameters(), model.centring], recipe.learning_rate, weight_decay=recipe.decay)
     of_trunk = adam(model.trunk.parameters(), recipe.trunk_rate, weight_decay=0)
@@ -146,7 +158,7 @@ def fit_pair_head(
         layout, is_tuning = Layout(list(map(len, inputs)), model.trunk.gap), number >= frozen
         with torch.set_grad_enabled(is_tuning):
             seen, logs = model.features(layout.joined(inputs), layout)
-        vectors = model.vectors(layout.dropped(seen, recipe.dropout, rng), layout)
+        vectors = model.vectors(seen, layout, recipe.dropout, rng)
         parts = list(map(as_array(vectors).__getitem__, layout.parts))
         loss, gradients = vector_gradients(batch, parts, model.signs, recipe.alignment_weight, rng)
         total_loss = (vectors * layout.joined(gradients)).sum()
@@ -165,5 +177,5 @@ def fit_pair_head(
     with torch.no_grad():
         inputs = [inputs_of(member) for member in sample]
         layout = Layout(list(map(len, inputs)), model.trunk.gap)
-        vectors = model.vectors(model.features(layout.joined(inputs), layout)[0], layout)
+        vectors = model.vectors(model.features(layout.joined(inputs), layout)[0], layout, 0, rng)
     return model.trunk.network(), _quantised(model, as_array(vectors)[layout.inside])
