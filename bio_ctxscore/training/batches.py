@@ -50,7 +50,9 @@ class Batch(NamedTuple):
         )
         same_protein, same_superfamily, same_fold, related_folds = (np.equal.outer(each, each) for each in keys)
         unlabelled = np.logical_or.outer(*[np.array(keys[-1]) == ""] * 2)
-        kinds = same_protein | unlabelled, same_superfamily, same_fold, related_folds
+        words = [member.protein.flank_words(member.domain.letters) for member in self.members]
+        related_flanks = np.array([[not own.isdisjoint(other) for other in words] for own in words])
+        kinds = same_protein | unlabelled, same_superfamily, same_fold, related_folds | related_flanks
         return np.select(kinds, [np.nan, 1, _SAME_FOLD, np.nan], 0)
 
 

@@ -30,6 +30,11 @@ class Flanked(NamedTuple):
     start: int = 0
     kind: str = ""
 
+    def flank_words(self, domain: str) -> set[str]:
+        """Words of four different residues. Flanks that share one may be relatives, unless they are tags."""
+        flanks = "" if self.kind == "tag" else self.letters.replace(domain, " ")
+        return {word for k in range(len(flanks) - 3) if len(set(word := flanks[k : k + 4])) == 4}
+
 
 def _richness(piece: str, marks: str, stretch: int) -> float:
     marked = np.isin(encode(piece), encode(marks))
@@ -68,6 +73,7 @@ class Flanks:
         self.pieces["low complexity"] = self._highest(windows, [_divergence(piece) for piece in windows])
         for kind in "cysteine-rich", "membrane helix", "low complexity", "linker":
             self.pieces[f"random {kind}"] = self._resampled(self.pieces[kind][-_EXTREMES:], rng)
+        del self.pieces["cysteine-rich"]  # Real ones are domains of a few folds, and so each other's relatives.
 
     @staticmethod
     def _resampled(pieces: Sequence[str], rng: np.random.Generator) -> list[str]:

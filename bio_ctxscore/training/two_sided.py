@@ -35,13 +35,13 @@ class Recipe(NamedTuple):
     """
 
     components: int = 48
-    width: int = 128
+    width: int = 192
     dropout: float = 0.0
-    alignment_weight: float = 0.07
-    learning_rate: float = 3e-3
+    alignment_weight: float = 0.05
+    learning_rate: float = 1e-3
     decay: float = 0.03
-    trunk_share: float = 0.7
-    trunk_rate: float = 4e-4
+    trunk_share: float = 0.5
+    trunk_rate: float = 3e-4
     prediction_weight: float = 0.02
     flanked_copies: float = 3.0
 
