@@ -44,7 +44,7 @@ def dssp():
                 read_templates(WORK / "one.dssp"),
                 timed(lambda p=path: read_templates(p)),
             )
-        except (subprocess.CalledProcessError, InputError):
+        except subprocess.CalledProcessError, InputError:
             skipped.append(path.name)
             continue
         seconds.append((our_time, their_time))

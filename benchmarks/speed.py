@@ -105,7 +105,7 @@ def kernels():
     heading(f"kernel ({INSTRUCTION_SET})", "GCUPS")
     cells = sum(map(len, letters)) * sum(len(query.letters) for query in queries) / 1e9
     for name, job in jobs.items():
-        row(name, cells / best_time(lambda job=job: list(map(*job)), 2))
+        row(name, cells / best_time(lambda job=job: list(map(*job, strict=False)), 2))
 
 
 def networks():

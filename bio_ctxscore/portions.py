@@ -1,12 +1,9 @@
 """Dividing work by size."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def portions(items: Iterable[Item], size_of: Callable[[Item], int], limit: float) -> Iterator[list[Item]]:
+def portions[Item](items: Iterable[Item], size_of: Callable[[Item], int], limit: float) -> Iterator[list[Item]]:
     """Yield consecutive lists, each closed once its sizes reach `limit`."""
     portion, total = [], 0
     for item in items:

@@ -7,11 +7,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from bio_ctxscore.errors import SettingError
 
-Item = TypeVar("Item")
 INPUT_TYPES = ("sequence", "alignment", "hmm", "structure")
 
 
@@ -133,7 +132,7 @@ def names_folder(path: str | None) -> bool:
     return path is not None and (os.path.isdir(path) or path.endswith(("/", os.sep)))
 
 
-def with_progress(items: Iterable[Item], unit: str, output: str | None) -> Iterable[Item]:
+def with_progress[Item](items: Iterable[Item], unit: str, output: str | None) -> Iterable[Item]:
     """Count on a terminal, unless the results go there too."""
     if not sys.stderr.isatty() or (output in (None, "-") and sys.stdout.isatty()):
         return items

@@ -39,7 +39,7 @@ class SubstitutionMatrix:
         scores, chance = self.scores[:20, :20], np.outer(BACKGROUND, BACKGROUND)
         if (chance * scores).sum() >= 0 or scores.max() <= 0:
             raise SettingError("this matrix's scores are not log odds, so it can align but not predict or search")
-        low, high = 0.0, 16 / scores.max()
+        low, high = 0.0, 16 / float(scores.max())
         for _ in range(40):
             middle = (low + high) / 2
             low, high = (middle, high) if (chance * np.exp2(middle * scores)).sum() < 1 else (low, middle)

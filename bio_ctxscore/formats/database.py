@@ -71,7 +71,7 @@ class StoredShard(Mapping[str, Any]):
         array, checksums = self._unchecked(name), self[f"{name}_checksums"]
         seen = self.checked.setdefault((self.contents[name][2], "parts"), np.zeros(len(checksums), bool))
         new = members[~seen[members]]
-        parts = map(slice, offsets[new].tolist(), offsets[new + 1].tolist())
+        parts = map(slice, offsets[new].tolist(), offsets[new + 1].tolist(), strict=True)
         if [zlib_ng.crc32(array[part]) for part in parts] != checksums[new].tolist():
             raise _damaged(self.place)
         seen[new] = True

@@ -2,12 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from bio_ctxscore.errors import EmptyRecordError, InputError, InputWarning, SkipCountWarning
-
-Source = TypeVar("Source")
-Result = TypeVar("Result")
 
 
 def warn_skipped(cause: object) -> None:
@@ -19,7 +15,7 @@ def warn_of_count(place: object, skipped: int, total: int, unit: str) -> None:
         warnings.warn(f"{place}: skipped {skipped:,} of {total:,} {unit}", SkipCountWarning, stacklevel=3)
 
 
-def read_each(
+def read_each[Source, Result](
     entries: Iterable[Source], read: Callable[[Source], Iterable[Result]], place: object, unit: str
 ) -> Iterator[Result]:
     """Yield what `read` makes of each entry. One that raises `InputError` is skipped with a warning.

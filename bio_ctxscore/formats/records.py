@@ -221,7 +221,7 @@ class MSA:
         if self.matches.shape[1] >= 15:
             refuse_nucleotides(decode(self.matches[:20]).replace("-", ""), place)
 
-    def subset(self, rows: Integers) -> "MSA":
+    def subset(self, rows: Integers) -> MSA:
         """Keep these rows, given in rising order. The first becomes the master."""
         number = np.full(len(self.matches), -1, np.int32)
         number[rows] = np.arange(len(rows))

@@ -100,7 +100,7 @@ class ProfileHMM:
         return cls(profile, record.transitions, record.neffs, record.neff)
 
     @classmethod
-    def from_file(cls, path: PathLike) -> "ProfileHMM":
+    def from_file(cls, path: PathLike) -> ProfileHMM:
         """Read the only model or alignment in a file, or the only sequence in a file that is named as sequences."""
         suffix = suffix_of(pressed_models(path))
         reader: Any = (

@@ -75,7 +75,7 @@ class Domain:
     def of_path(
         cls, query: SequenceRecord, target: Any, corners: Integers, log_count: float, size: float,
         details: ModelDetails | None = None,
-    ) -> "Domain":  # fmt: skip
+    ) -> Domain:  # fmt: skip
         """`log_count` is ln of the alignments this good expected by chance in the pair, and `size` counts targets."""
         counts: tuple[int, int, int, int] = path_counts(corners, target.letters.encode(), query.letters.encode())
         bits = (math.log(len(query.letters) * len(target.letters)) - log_count) / math.log(2)
@@ -157,7 +157,7 @@ class Domain:
         return int(self.coordinates[1, 0]), int(self.coordinates[1, -1])
 
     @property
-    def alignment(self) -> "Alignment":
+    def alignment(self) -> Alignment:
         """The hit as a Biopython alignment whose score is in bits."""
         from Bio.Align import Alignment
         from Bio.Seq import Seq

@@ -30,7 +30,7 @@ class PassRates(NamedTuple):
     gapped: float = 1
 
     @classmethod
-    def needed_for(cls, evalue: float, size: float, least: float = 0) -> "PassRates":
+    def needed_for(cls, evalue: float, size: float, least: float = 0) -> PassRates:
         """Hits of P-value p have PSSM scores that a share of about 20 p ** 0.43 of unrelated targets reach.
 
         Hits past E = 0.01 are kept less surely, but a scan always passes many times the share that is reported.

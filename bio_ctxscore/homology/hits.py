@@ -70,7 +70,7 @@ class Hits(Sequence[Hit]):
         """Return every domain with its hit, by E-value and then by score."""
         return sorted(((hit, domain) for hit in self for domain in hit.domains), key=lambda row: row[1].rank)
 
-    def to_dataframe(self) -> "DataFrame":
+    def to_dataframe(self) -> DataFrame:
         """Return a row a domain. Spans are zero-based and half-open, and `probability` is NaN but against models.
 
         `description` and `accession` are the target's.

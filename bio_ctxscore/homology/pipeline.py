@@ -94,13 +94,16 @@ def _domain_posteriors(query: Query, target: Side, corners: Integers) -> Floats 
 
 
 def _details(pair: Pair, match: Match, summaries: Sequence[Floats]) -> ModelDetails:
-    query, target = (sides[pair.aligning(match.channel)] for sides in (pair.queries, pair.targets))
+    query, target = pair.queries[channel := pair.aligning(match.channel)], pair.targets[channel]
     posteriors = _domain_posteriors(query, target, match.path.corners)
     intercept, slope = bundled_calibrations()["homology"]
     probability = 1 / (1 + math.exp(min(slope * match.log_count - intercept, 700)))
-    bits = (query.channel.bits_per_unit * score for score in (match.path.score, match.path.structure_score))
-    neffs = (math.exp(summary[1]) for summary in summaries)
-    return ModelDetails(*bits, probability, None if posteriors is None else float(posteriors.sum()), *neffs, posteriors)
+    bits, structure_bits = (
+        query.channel.bits_per_unit * each for each in (match.path.score, match.path.structure_score)
+    )
+    query_neff, target_neff = (math.exp(summary[1]) for summary in summaries)
+    expected = None if posteriors is None else float(posteriors.sum())
+    return ModelDetails(bits, structure_bits, probability, expected, query_neff, target_neff, posteriors)
 
 
 def _passing(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, threads: int) -> Integers:
@@ -117,12 +120,12 @@ def find_hits(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, th
     (members, summaries), limits = shard.summaries(_passing(channels, query, shard, threads)), query.limits
     if not len(members):
         return []
-    queries = list(map(query_of, channels, query.sides))
+    queries = list(map(query_of, channels, query.sides, strict=True))
     targets = [shard.sides(channel, members, threads) for channel in channels]
     lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, 2, members)
     lowest = -limits.log_count if limits.rates else None
     sums = np.array([_forward(q, *t, own, lowest) for q, t, own in zip(queries, targets, lines, strict=True)])
-    odds = np.logaddexp.reduce(list(map(log_odds, lines, np.where(np.isnan(sums), -np.inf, sums))))
+    odds = np.logaddexp.reduce(list(map(log_odds, lines, np.where(np.isnan(sums), -np.inf, sums), strict=True)))
     hits = []
     for n in np.flatnonzero(-odds <= limits.log_count).tolist():
         sides = [each.side(places[n]) for each, places in targets]

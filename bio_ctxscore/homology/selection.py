@@ -34,7 +34,7 @@ class Selected:
     included: list[Iterable[Hit]] = field(default_factory=list)
     target_indices: list[Integers] = field(default_factory=list)
 
-    def includes_only(self, earlier: "Selected") -> bool:
+    def includes_only(self, earlier: Selected) -> bool:
         """Whether every included target was included earlier too."""
         own, known = (np.concatenate([[], *each.target_indices]) for each in (self, earlier))
         return bool(np.isin(own, known).all())

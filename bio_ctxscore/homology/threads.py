@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -15,7 +15,6 @@ from bio_ctxscore.errors import SettingError
 from bio_ctxscore.formats.progress import progress
 from bio_ctxscore.portions import portions
 
-Result = TypeVar("Result")
 _BATCH_RESIDUES = 8000
 
 
@@ -62,7 +61,9 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def map_in_order(function: Callable[[Any], Result], items: Iterable[Any], threads: int | None) -> Iterator[Result]:
+def map_in_order[Result](
+    function: Callable[[Any], Result], items: Iterable[Any], threads: int | None
+) -> Iterator[Result]:
     """Like `map`, on threads, reading only a little ahead."""
     threads = thread_count(threads)
     if threads == 1:
@@ -95,7 +96,7 @@ def encode_in_batches(encode: Callable[[list[int]], None], lengths: Mapping[int,
             bar.update(count)
 
 
-def encode_all(
+def encode_all[Result](
     encode: Callable[[list[Any]], Sequence[Result]], records: Sequence[Any], threads: int | None
 ) -> list[Result]:
     """Return a result for each record, where `encode` takes several."""

@@ -97,7 +97,7 @@ def heaviest_chain(
                 while at:
                     before, at = at if best[at] > best[before] else before, at & (at - 1)
                 sums[place] += best[before]
-                links.append((np.int64(columns[k]), place, best_link[before]))
+                links.append((np.int64(columns[k]), place, best_link[before]))  # type: ignore[arg-type]
         for link in range(first_link, len(links)):
             total, at = sums[links[link][1]], links[link][1] + 1
             sums[at - 1] = 0

@@ -65,7 +65,7 @@ class MultipleAlignment:
         is_match = counts >= min(len(self.rows) / 2, counts.max()) if by_occupancy else None
         return MSA.from_codes(headers, self.rows, "the alignment", {}, is_match)
 
-    def to_biopython(self) -> "Alignment":
+    def to_biopython(self) -> Alignment:
         from Bio.Align import Alignment
         from Bio.Seq import Seq
         from Bio.SeqRecord import SeqRecord
@@ -124,7 +124,9 @@ def _in_full(records: Sequence[Any], scorer: Any, threads: int, merges: Any) -> 
     own_merges, weights = guide_tree(posteriors.similarity)
     columns = aligned_columns(consistent(posteriors, weights, threads), weights, merges or own_merges)
     parts = columns, np.zeros(len(columns), bool), confidence_of(posteriors, columns)
-    return list(map(Placed, *(np.split(part, posteriors.offsets[1:-1]) for part in parts))), posteriors.similarity
+    return list(
+        map(Placed, *(np.split(part, posteriors.offsets[1:-1]) for part in parts), strict=True)
+    ), posteriors.similarity
 
 
 def _aligned(records: Sequence[Any], scorer: Any, threads: int, tree: Sequence[Sequence[int]]) -> MultipleAlignment:
@@ -164,7 +166,7 @@ def align_members(
         return _aligned(records, None if scorer is None else load_scorer(scorer), thread_count(threads), tree)
 
 
-def align_multiple(sequences: Any, *, scorer: Any = None, threads: int | None = None) -> "Alignment":
+def align_multiple(sequences: Any, *, scorer: Any = None, threads: int | None = None) -> Alignment:
     """Return the multiple alignment of sequences and templates, or of a file's, in their order.
 
     `scorer` defaults to 'context', and to 'threading' against a template. Each row's `letter_annotations` and the

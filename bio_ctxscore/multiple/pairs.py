@@ -24,7 +24,7 @@ class Cells(NamedTuple):
     values: Floats
 
     @classmethod
-    def joined(cls, parts: Iterable["Cells"]) -> "Cells":
+    def joined(cls, parts: Iterable[Cells]) -> Cells:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 

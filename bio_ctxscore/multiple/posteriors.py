@@ -51,7 +51,7 @@ def all_pairs(records: Sequence[Any], scorer: Any, threads: int | None) -> Poste
     similarity, lengths = np.eye(len(records)), np.diff(offsets)
 
     def row(x: int) -> Cells:
-        prepared = {kind: list(map(query_of, own, queries[kind][x])) for kind, own in channels.items()}
+        prepared = {kind: list(map(query_of, own, queries[kind][x], strict=True)) for kind, own in channels.items()}
         parts = [posterior_cells(prepared[kinds[y]], targets[y]) for y in range(x)]
         correct = np.array([part.values @ part.values for part in parts])
         similarity[x, :x] = similarity[:x, x] = np.minimum(correct / np.sqrt(lengths[x] * lengths[:x]), 1)

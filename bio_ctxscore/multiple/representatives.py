@@ -99,8 +99,8 @@ def add_to(
     (model, matched), columns = _profile(rows), [np.flatnonzero(row != GAP).astype(np.int32) for row in rows]
     of_model, of_rows = (aligning_channels(scorer, Comparison(kind, purpose="local")) for kind in ("model", "sequence"))
     profile = [query_of(channel, channel.queries([model])[0]) for channel in of_model]
-    queries = encoded([channel.queries for channel in of_rows], representatives, threads)
-    queries = [list(map(query_of, of_rows, sides)) for sides in queries]  # type: ignore[misc]
+    encodings = encoded([channel.queries for channel in of_rows], representatives, threads)
+    queries = [list(map(query_of, of_rows, sides, strict=True)) for sides in encodings]
     row_share = np.float32((1 - _PROFILE_SHARE) / _NEIGHBOURS)
 
     def place(batch: list[int]) -> list[Placed]:
@@ -108,7 +108,7 @@ def add_to(
         targets, placed = encoded([channel.targets for channel in of_rows], [others[k] for k in batch], 1), []
         for k, sides in zip(batch, targets, strict=True):
             guides = [(profile, matched, np.float32(_PROFILE_SHARE))]
-            guides += [(queries[n], columns[n], row_share) for n in nearest[k]]  # type: ignore[misc]
+            guides += [(queries[n], columns[n], row_share) for n in nearest[k]]
             found = ((posterior_cells(query, sides), places, share) for query, places, share in guides)
             cells = Cells.joined(
                 Cells(own.first, places[own.second], share * own.values) for own, places, share in found

@@ -240,12 +240,14 @@ class ContextAligner(PairwiseAligner):
     def align(self, seqA: Any, seqB: Any, strand: str = "+") -> PairwiseAlignments:  # noqa: N803
         """Return one alignment of the target `seqA` and the query `seqB`, or none if nothing aligns."""
         path = self._path(choice := self._choose(seqA, seqB, strand))
-        return PairwiseAlignments(*map(_shown, (seqA, seqB), choice.records), path.score, _OnePath(path.corners))
+        return PairwiseAlignments(
+            *map(_shown, (seqA, seqB), choice.records, strict=True), path.score, _OnePath(path.corners)
+        )
 
     def align_repeats(self, target: Any, query: Any, count: int = 4) -> list[Alignment]:
         """Return up to `count` alignments, best first, that share no pair of positions."""
         choice = self._choose(target, query)
-        shown = list(map(_shown, (target, query), choice.records))
+        shown = list(map(_shown, (target, query), choice.records, strict=True))
         found = choice.query.repeats(choice.target, self.mode == "local", count, self._gaps)
         return [PairwiseAlignments(*shown, path.score, _OnePath(path.corners))[0] for path in found]
 
@@ -268,7 +270,7 @@ class ContextAligner(PairwiseAligner):
             raise SettingError(f"precision must be at least 0 and below 1, not {precision}")
         posteriors = self._posteriors(choice := self._choose(target, query))
         corners = most_accurate_path(posteriors, precision, self.mode == "local")
-        shown = list(map(_shown, (target, query), choice.records))
+        shown = list(map(_shown, (target, query), choice.records, strict=True))
         alignment: Any = Alignment(shown, corners.T if len(corners) else np.zeros((2, 1), np.intp))
         alignment.posteriors = posteriors[aligned_pairs(corners)]
         alignment.score = float(alignment.posteriors.sum())

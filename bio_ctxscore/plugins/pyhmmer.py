@@ -142,7 +142,7 @@ class ContextBuilder(Builder):
         own: dict[str, Any] = {"provider": self.provider, "admixture": self.admixture, "half_neff": self.half_neff}
         return partial(type(self), **own, **self._settings()), (self.alphabet,)
 
-    def copy(self) -> "ContextBuilder":
+    def copy(self) -> ContextBuilder:
         make, arguments = self.__reduce__()
         return make(*arguments)
 

@@ -67,7 +67,7 @@ class EncodingCache:
             channels, source = self.channels(comparison), as_hmm(record) if isinstance(record, MSA) else record
             sides = [(channel.queries if is_query else channel.targets)([source])[0] for channel in channels]
             size = sum(array.nbytes for side in sides for array in (side.values, side.codes) if array is not None)
-            parts = list(map(query_of, channels, sides)) if is_query else sides
+            parts = list(map(query_of, channels, sides, strict=True)) if is_query else sides
             found = Encoded(parts, summary_of(source), 1000 + _COPIES * size)
             with self._lock:
                 self._sides[key] = found

@@ -133,7 +133,7 @@ def fit_calibration(queries: Floats, targets: Floats, scores: Floats, thresholds
     shorter, over = np.minimum(queries[:, 0], targets[:, 0]), scores > thresholds
     slope = _slope((scores - thresholds)[over & (shorter >= min(_SHORTEST_FOR_SLOPE, np.median(shorter)))])
     features = _design(queries, targets)
-    log_counts, coefficients = np.full(len(over), np.log((over.sum() + 1) / len(over))), np.zeros(FEATURES)
+    log_counts = np.full(len(over), np.log((over.sum() + 1) / len(over)))
     for _ in range(12):  # Iteratively reweighted least squares, as for any Poisson regression.
         expected = np.exp(log_counts)
         coefficients = _weighted_fit(features, expected, expected * (log_counts + slope * thresholds) + over - expected)

@@ -115,7 +115,7 @@ class ForwardQuery:
         return _LN2 * self._forward(target, covered)
 
     @cached_property
-    def _mirror(self) -> "ForwardQuery":
+    def _mirror(self) -> ForwardQuery:
         return ForwardQuery(self.side.reversed(), *self.settings, is_mirror=True)
 
     def posteriors(self, target: Side, covered: Covered | None = None) -> Floats:

@@ -129,7 +129,7 @@ class MatrixScorer:
             self.bits_per_unit = self.provider.bits_per_unit
 
     @classmethod
-    def of_function(cls, score: Callable[[str, str], float]) -> "MatrixScorer":
+    def of_function(cls, score: Callable[[str, str], float]) -> MatrixScorer:
         """`score` takes a letter of the target and one of the query. It need not know the rare letters."""
         from Bio.Align.substitution_matrices import Array
 

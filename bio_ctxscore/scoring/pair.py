@@ -66,7 +66,7 @@ class _Tile:
     """A pair, or `rows` of its target and its query. The `sums` were taken when `seen` positions were covered."""
 
     log_count: float  # At least.
-    pair: "Pair" = field(compare=False)
+    pair: Pair = field(compare=False)
     rows: Sequence[slice] = field(compare=False)
     sums: list[float] = field(compare=False)
     seen: int = -1
@@ -103,7 +103,7 @@ class Pair:
 
     def _bounds(self, sums: Sequence[float]) -> list[float]:
         """ln(prior / count) before the null corrections, which only lower it."""
-        return list(map(log_odds, self.lines, sums))
+        return list(map(log_odds, self.lines, sums, strict=True))
 
     def align(self, channel: int, local: bool, sums: Sequence[float], covered: Covered | None = None) -> Path:
         """Return an aligning channel's path. Others that find the pair have a say, unless a best path is far ahead."""

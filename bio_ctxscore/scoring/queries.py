@@ -56,7 +56,7 @@ class Query:
         self._paths: PathQuery | None = None
         self._parts: dict[tuple[int, int], Query] = {}
 
-    def part(self, rows: slice) -> "Query":
+    def part(self, rows: slice) -> Query:
         """A stretch as a query of its own, which is kept for other targets."""
         if rows.stop - rows.start == len(self.side):
             return self
@@ -76,7 +76,7 @@ class Query:
         return ForwardQuery(self.side, self._bits_per_unit, *gaps, -self.channel.unpaired_bits)
 
     @cached_property
-    def _as_relative(self) -> "Query":
+    def _as_relative(self) -> Query:
         return query_of(self.channel.for_relatives(), self.side)
 
     @cached_property
@@ -91,7 +91,7 @@ class Query:
             known = self._paths = PathQuery(self.side, gaps)
         return known
 
-    def length_terms(self, lengths: Integers | int) -> Floats:
+    def length_terms(self, lengths: Floats | int) -> Floats:
         """ln of the prior of where an alignment starts, and the cost of pairing nothing, which each pair wins back."""
         unpaired = _LN2 * self.channel.unpaired_bits * np.minimum(lengths, len(self.side))
         return unpaired - np.log(np.multiply(lengths, len(self.side), dtype=float))
@@ -134,7 +134,7 @@ class Query:
 
     def align(
         self, target: Side, local: bool = True, covered: Covered | None = None,
-        others: Sequence[tuple["Query", Side]] = (),
+        others: Sequence[tuple[Query, Side]] = (),
     ) -> Path:  # fmt: skip
         """Return the channel's alignment, which is empty if nothing scores above zero in local mode.
 

@@ -40,7 +40,7 @@ class Side:
     def __len__(self) -> int:
         return len(self.codes if self.values is None else self.values)
 
-    def __getitem__(self, rows: slice) -> "Side":
+    def __getitem__(self, rows: slice) -> Side:
         values, codes = (None if array is None else array[rows] for array in (self.values, self.codes))
         return Side(values, codes, None if self.gaps is None else self.gaps[rows.start : rows.stop + 1])
 
@@ -54,7 +54,7 @@ class Side:
         """(length, 4): the terms of a gap after each position, then its own."""
         return None if self.gaps is None else np.hstack([self.gaps[1:, :2], self.gaps[:-1, 2:]])
 
-    def checked(self, length: int) -> "Side":
+    def checked(self, length: int) -> Side:
         """Return the side in the kernels' types. They check no bounds, so this refuses what would pass those."""
         arrays = [np.asarray(array) for array in (self.values, self.codes) if array is not None]
         if len(arrays) != 1 or (array := arrays[0]).ndim != 2 or len(array) != length or not array.size:
@@ -71,12 +71,12 @@ class Side:
             raise SettingError("an encoded side's values must be finite")
         return Side(np.ascontiguousarray(array), None, self.gaps)
 
-    def check_fits(self, target: "Side | Sides") -> None:
+    def check_fits(self, target: Side | Sides) -> None:
         fits = target.width <= self.width if target.values is None else target.width == self.width
         if not fits or (self.gaps is None and target.gaps is not None):
             raise SettingError("the scorer encoded a query and a target that do not fit each other")
 
-    def reversed(self) -> "Side":
+    def reversed(self) -> Side:
         """The side read backwards, such that every path keeps its score."""
         gaps = None
         if self.gaps is not None:
@@ -170,9 +170,9 @@ class Channel:
     null: Literal["composition", "reverse"] | None = "reverse"
     precision: float | None = None
     aligned_by: str | None = None
-    calibration: "Calibration | None" = None
+    calibration: Calibration | None = None
     encode_pssms: Encode | None = None
-    recurrence: "Callable[[Channel, Side], Query] | None" = None
+    recurrence: Callable[[Channel, Side], Query] | None = None
     max_domains: int | None = None
 
     def with_gaps(self, open_score: float | None, extend_score: float | None) -> Self:

@@ -79,12 +79,12 @@ class Template:
     hetatm: Sequence[int] = ()
 
     @classmethod
-    def from_file(cls, path: PathLike, chain: str | None = None) -> "Template":
+    def from_file(cls, path: PathLike, chain: str | None = None) -> Template:
         """Read a PDB, mmCIF or .dssp file. `chain` may be left out if there is one protein chain."""
         return only_chain(read_templates(path), chain, str(path))
 
     @classmethod
-    def from_biopython(cls, entity: Any, chain: str | None = None) -> "Template":
+    def from_biopython(cls, entity: Any, chain: str | None = None) -> Template:
         """Take a Bio.PDB structure, model or chain."""
         return only_chain(templates_of_biopython(entity), chain, repr(entity))
 

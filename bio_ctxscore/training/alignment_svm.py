@@ -44,7 +44,9 @@ class AlignmentProblem:
         self.features, self.tolerance, self.local = features, LOSS_TOLERANCES[loss], local
         self.size = features.match_size + 2 * features.gap_mask.size
 
-    def feature_sum(self, paths: Sequence[tuple[Case, Integers, Integers]], amounts: Sequence[float]) -> Floats:
+    def feature_sum(
+        self, paths: Sequence[tuple[Case, Integers, Integers]], amounts: Sequence[float] | Floats
+    ) -> Floats:
         """Return the weighted sum of the feature vectors of (case, corners, pairs)."""
         matches, gaps = self.features.zeros(), np.zeros((2, *self.features.gap_mask.shape), np.float32)
         for (case, corners, pairs), amount in zip(paths, amounts, strict=True):
@@ -88,6 +90,8 @@ class AlignmentProblem:
             part, amounts = parts[group]
             found = self.most_violated(weights, part)
             paths = [(case, *result[2:]) for case, result in zip(part, found, strict=True)]
-            return ideals[group] - self.feature_sum(paths, amounts), float(amounts @ [result[1] for result in found])
+            return np.subtract(ideals[group], self.feature_sum(paths, amounts)), float(
+                amounts @ [result[1] for result in found]
+            )
 
-        return CuttingPlanes(oracle, [importance[rows].sum() for rows in members], self.size, seed)
+        return CuttingPlanes(oracle, [float(importance[rows].sum()) for rows in members], self.size, seed)

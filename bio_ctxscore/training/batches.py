@@ -72,7 +72,7 @@ def _some(groups: Sequence[list[Any]], count: int, rng: np.random.Generator) -> 
 
 
 def _any(items: Sequence[Any], rng: np.random.Generator) -> Any:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]
 
 
 class Batches:
@@ -89,7 +89,7 @@ class Batches:
         )
         if len({fold_of(domain.description) for domain in domains}) < 2:
             raise InputError("training needs proteins of several folds, with a SCOP class after each id")
-        chosen = np.resize(rng.permutation(len(domains)), max(int(copies * len(domains)), 1))
+        chosen = np.resize(rng.permutation(len(domains)), max(int(copies * len(domains)), 1)).tolist()
         flanked = [(domains[k], flanks.around(domains[k].letters, rng)) for k in chosen]
         self.kinds, self.profiles = _grouped(flanked, lambda pair: pair[1].kind), profiles
         self.flanked = {group[0][0].letters: group for group in _grouped(flanked, lambda pair: pair[0].letters)}

@@ -67,7 +67,7 @@ def pieces_of(
         elif form == 2 and flanks:
             record = SequenceRecord("piece", "", flanks.around(letters, rng).letters)
         elif form == 3 and profiles and letters in profiles:
-            record = profiles[letters][rng.integers(len(profiles[letters]))]
+            record = profiles[letters][int(rng.integers(len(profiles[letters])))]
         pieces.append(Piece(record, frozenset(fold_of(part.description) for part in parts)))
     return pieces
 
@@ -80,7 +80,7 @@ def train_calibration(channel: Channel, queries: Sequence[Piece], targets: Seque
     """Fit the channel's scores of pairs that share no fold."""
     unrelated = _unrelated(queries, targets)
     tail = min(max(_TAIL, _FEWEST_IN_TAIL / max(unrelated.sum(), 1)), 0.2)
-    return calibrate(channel, *([piece.record for piece in side] for side in (queries, targets)), unrelated, tail)
+    return calibrate(channel, [each.record for each in queries], [each.record for each in targets], unrelated, tail)
 
 
 def _homology_line(channel: Channel, pieces: Sequence[Piece]) -> Floats:

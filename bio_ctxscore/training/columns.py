@@ -125,7 +125,7 @@ class TrainingColumns:
         return cls(codes, frequencies, neff, np.cumsum(np.concatenate([[0], *map(np.diff, offsets)])))
 
     @classmethod
-    def of(cls, data: "Self | PathLike | Iterable[Any]") -> Self:
+    def of(cls, data: Self | PathLike | Iterable[Any]) -> Self:
         """Take a path as `from_files` does, or alignments in memory."""
         if isinstance(data, cls):
             return data

@@ -44,4 +44,4 @@ class PackedExamples:
             return field.index_select(0, on_device(known * (starts[chosen][layout.proteins] + layout.positions)))
 
         fields = zip(self.fields, self._starts, self._present, strict=True)
-        return layout, Example(*(None if each[0] is None else gathered(*each) for each in fields))
+        return layout, Example._make(None if each[0] is None else gathered(*each) for each in fields)

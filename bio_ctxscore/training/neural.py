@@ -61,8 +61,8 @@ def _taught(labels: Iterable[tuple[str, Floats]], profiles: Iterable[Profile]) -
     by_letters = {profile.letters: profile for profile in profiles}
     for letters, values in labels:
         counts, vectors = np.hsplit(values, [RESIDUES.stop])
-        vectors = _VECTOR_LENGTH * vectors if vectors.size else None
-        yield (example := Example(sequence_inputs(letters), counts * _WEIGHTS, vectors=vectors))
+        scaled = _VECTOR_LENGTH * vectors if vectors.size else None
+        yield (example := Example(sequence_inputs(letters), counts * _WEIGHTS, vectors=scaled))
         if letters in by_letters:
             yield example._replace(inputs=network_inputs(by_letters[letters]))
 

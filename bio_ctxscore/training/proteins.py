@@ -71,7 +71,7 @@ class Reference(NamedTuple):
     group: str = ""
 
     @classmethod
-    def from_cigar(cls, template: Template, query: Any, cigar: str, group: str = "") -> "Reference":
+    def from_cigar(cls, template: Template, query: Any, cigar: str, group: str = "") -> Reference:
         """M aligns two residues, D skips one of the template, and I one of the query."""
         lengths = len(template.letters), len(query if isinstance(query, str) else query.letters)
         runs = re.findall(r"(\d{1,6})([MDI])", cigar)
@@ -84,7 +84,7 @@ class Reference(NamedTuple):
         return cls(template, query, tidy_path(np.vstack([corners, (lengths[0], corners[-1, 1]), lengths])), group)
 
     @classmethod
-    def from_alignment(cls, template: Template, query: Any, alignment: Any, group: str = "") -> "Reference":
+    def from_alignment(cls, template: Template, query: Any, alignment: Any, group: str = "") -> Reference:
         """Take a Biopython alignment of the template's sequence and the query's."""
         steps = np.diff(alignment.coordinates, prepend=0).T.tolist()
         runs = [
