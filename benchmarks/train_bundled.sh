@@ -28,6 +28,7 @@ network() {
 }
 networks() {
     heads t6_8M esm2-8m; heads t12_35M esm2; heads t30_150M esm2-150m
+    scorer esm2-150m "$data/scop/train40.fa" --epochs 4; cp $providers/esm2-150m.npz work
     esm2_8m; labels; library; crf; network
 }
 released() {
@@ -42,16 +43,14 @@ scorer() {
 }
 validation_alignments() { made "unpacked('scop/validation20_msas')"; }
 context() {
-    scorer context "$data"/scop/train{40,_extra}.fa --epochs 26 \
+    scorer context "$data"/scop/train{40,_extra}.fa --epochs 14 \
         --alignments "$(made 'train_alignments()')" "$(validation_alignments)"
 }
-esm2_8m() { scorer esm2-8m "$data"/scop/train{40,_extra}.fa --epochs 6 --components 96 --learning-rate 8e-4; }
+esm2_8m() { scorer esm2-8m "$data"/scop/train{40,_extra}.fa --epochs 6 --components 96; }
 esm2() { scorer esm2 "$data"/scop/train{40,_extra}.fa --epochs 6; }
-esm2_150m() { scorer esm2-150m "$data/scop/train40.fa" --epochs 4; }
-calibrations() {
-    train calibration "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(20000)')" \
-        --alignments "$(validation_alignments)" -o $scorers/calibrations.npz
-}
+calibration() { train calibration "$data/scop/validation40.fa" --decoys "$(made 'whole_proteins(20000)')" "$@"; }
+esm2_150m() { calibration --scorer work/esm2-150m.npz "${stored[@]}" -o $providers/esm2-150m.npz; }
+calibrations() { calibration --alignments "$(validation_alignments)" -o $scorers/calibrations.npz; }
 decoys() { made "decoys('$scorers/decoys.fa')"; }
 
 proteins=(--proteins "$data"/scop/{train40.fa,validation40.fa,structure.tsv.gz} "$data/homstrad/domains.tsv.gz")

@@ -48,7 +48,9 @@ def add_command(commands: Any) -> None:
     add_embeddings(threading)
     calibration = add_model(models, "calibration", "E-values of matrices and providers", _calibration, {"seed": int})
     calibration.add_argument("data", help="FASTA of domains, with a SCOP class after each id")
+    calibration.add_argument("--scorer", metavar="MODEL", help="write this two-sided scorer with E-values fitted anew")
     train_networks.add_families(calibration)
+    add_embeddings(calibration)
 
 
 def _library(options: Namespace) -> None:
@@ -130,11 +132,14 @@ def _calibration(options: Namespace) -> None:
     from bio_ctxscore.formats.fasta import read_fasta
     from bio_ctxscore.training.calibration import train_bundled_calibrations
     from bio_ctxscore.training.flanks import Flanks
-    from bio_ctxscore.training.two_sided import profiles_by_letters
+    from bio_ctxscore.training.two_sided import profiles_by_letters, recalibrated
 
-    common.refuse_overwriting(options.output, options.data, options.decoys, *options.alignments)
+    common.refuse_overwriting(options.output, options.data, options.scorer, options.decoys, *options.alignments)
     (decoys, alignments), seed = train_networks.read_families(options), options.seed or 0
     flanks = Flanks([decoy.letters for decoy in decoys], np.random.default_rng(seed))
     profiles = profiles_by_letters(alignments, np.random.default_rng(seed))
-    arrays = train_bundled_calibrations(list(read_fasta(options.data)), flanks, profiles, seed)
-    write_model(options.output, "calibrations", arrays)
+    domains = list(read_fasta(options.data))
+    if options.scorer:
+        recalibrated(stored_provider(options.scorer, options), domains, flanks, profiles, seed).save(options.output)
+    else:
+        write_model(options.output, "calibrations", train_bundled_calibrations(domains, flanks, profiles, seed))

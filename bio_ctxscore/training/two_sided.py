@@ -15,7 +15,7 @@ from bio_ctxscore.formats.records import MSA
 from bio_ctxscore.hmm.hmmer import emissions_of
 from bio_ctxscore.profiles import Profile
 from bio_ctxscore.scoring.pair_head import PairHead
-from bio_ctxscore.scoring.two_sided import TwoSidedScorer
+from bio_ctxscore.scoring.two_sided import TwoSidedScorer, has_vectors
 from bio_ctxscore.training.batches import Batches, Member
 from bio_ctxscore.training.calibration import pieces_of, train_calibration
 from bio_ctxscore.training.embeddings import half_embeddings
@@ -47,7 +47,7 @@ class Recipe(NamedTuple):
 
 
 # A language model's features are many and soon overfit, and each flanked copy must be embedded.
-_ON_AN_ENCODER = Recipe(128, 0, 0.3, 0.15, 6e-4, 0.3, 0.0, flanked_copies=0.15)
+_ON_AN_ENCODER = Recipe(128, 0, 0.3, 0.15, 4e-4, 0.3, 0.0, flanked_copies=0.15)
 
 
 def hmmer_profile(profile: Profile) -> Profile:
@@ -89,19 +89,25 @@ def input_reader(provider: NeuralProvider, sequences: Sequence[str]) -> Callable
     return inputs_of
 
 
-def with_pair_head(
-    provider: NeuralProvider, head: PairHead, held_out: Sequence[Any], flanks: Flanks,
-    profiles: Mapping[str, Sequence[Profile]], seed: int,
-) -> NeuralProvider:  # fmt: skip
-    """Return the provider as a two-sided scorer, calibrated on the `held_out` domains."""
+def _holding(provider: NeuralProvider, pair_arrays: dict[str, Any]) -> NeuralProvider:
+    return NeuralProvider(provider.network, provider.encoder, provider.for_alignments, pair_arrays)
 
-    def holding(arrays: dict[str, Any]) -> NeuralProvider:
-        return NeuralProvider(provider.network, provider.encoder, provider.for_alignments, arrays)
 
-    arrays = as_group(head.arrays(), "head_") | {name: np.array(value) for name, value in _DECODING.items()}
-    pieces = pieces_of(held_out, np.random.default_rng(seed), flanks, profiles)
-    calibration = train_calibration(TwoSidedScorer(holding(arrays)).remote_channel(), pieces, pieces)
-    return holding(arrays | as_group(calibration._asdict(), "calibration_"))
+def _pair_arrays(head: PairHead, settings: Mapping[str, Any]) -> dict[str, Any]:
+    return as_group(head.arrays(), "head_") | {name: np.array(value) for name, value in settings.items()}
+
+
+def recalibrated(
+    provider: Any, held_out: Sequence[Any], flanks: Flanks, profiles: Mapping[str, Sequence[Profile]], seed: int
+) -> NeuralProvider:
+    """Return a two-sided scorer with its E-values fitted to the `held_out` domains."""
+    if not has_vectors(provider):
+        raise SettingError(f"{provider!r} has no vectors; train them with 'ctxscore train scorer'")
+    scorer, pieces = TwoSidedScorer(provider), pieces_of(held_out, np.random.default_rng(seed), flanks, profiles)
+    calibration = train_calibration(scorer.remote_channel(), pieces, pieces)
+    return _holding(
+        provider, _pair_arrays(scorer.head, scorer.settings) | as_group(calibration._asdict(), "calibration_")
+    )
 
 
 def train_scorer(
@@ -141,5 +147,5 @@ def train_scorer(
     inputs_of = input_reader(provider, batches.sequences)
     network, head = fit_pair_head(provider, batches, inputs_of, chosen, epochs=epochs, seed=seed, **run)
     profiles = profiles_by_letters((each for each in families if each.letters in unseen), np.random.default_rng(seed))
-    trained = NeuralProvider(network, provider.encoder, provider.for_alignments)
-    return with_pair_head(trained, head, held_out, flanks, profiles, seed)
+    trained = NeuralProvider(network, provider.encoder, provider.for_alignments, _pair_arrays(head, _DECODING))
+    return recalibrated(trained, held_out, flanks, profiles, seed)

@@ -66,3 +66,6 @@ def test_vectors_learn_to_align_and_to_search(tmp_path, rng, ctxscore, monkeypat
     ]
     assert sum(classes == {query.description} for classes, query in zip(found, unseen[::2], strict=True)) >= 8
     assert ContextAligner(scorer=model).align(*unseen[:2])[0].counts().gaps == 0
+    ctxscore("train", "calibration", data[3], "--scorer", model, "--seed", 1, "-o", again := tmp_path / "again.npz")
+    before, after = (next(search(*unseen[:2], scorer=path))[0] for path in (model, again))
+    assert before.bits != after.bits == pytest.approx(before.bits, rel=0.3)
