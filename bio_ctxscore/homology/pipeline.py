@@ -122,7 +122,7 @@ def find_hits(channels: Sequence[Channel], query: EncodedQuery, shard: Shard, th
         return []
     queries = list(map(query_of, channels, query.sides, strict=True))
     targets = [shard.sides(channel, members, threads) for channel in channels]
-    lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, 2, members)
+    lines = np.array([odds_lines(each, query.summary, summaries) for each in queries])  # (channels, 2, 3, members)
     lowest = -limits.log_count if limits.rates else None
     sums = np.array([_forward(q, *t, own, lowest) for q, t, own in zip(queries, targets, lines, strict=True)])
     odds = np.logaddexp.reduce(list(map(log_odds, lines, np.where(np.isnan(sums), -np.inf, sums), strict=True)))

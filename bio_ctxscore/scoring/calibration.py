@@ -1,12 +1,11 @@
 """How often unrelated proteins reach a channel's score.
 
 The number of chance alignments that a pair is expected to have at a score S or more is exp(intercept - slope * S), as
-under a Gumbel distribution. Weak sums are mostly the many short alignments that every pair has, and so lie close
-together: a second, steeper term passes through their median and top decile. The intercept and those two quantiles
-are linear in the two sides' lengths and diversities.
+under a Gumbel distribution. That holds from P = 0.001 on. Weaker scores lie closer together, so there the log count runs
+straight from their median to their top decile, and from that to P = 0.001. The intercept and the two quantiles are
+linear in the two sides' lengths and diversities.
 """
 
-import math
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -30,7 +29,7 @@ _SPLINE = np.array(
 _STARTS, _RISES = np.log(_SPLINE[:, 1]), np.log(_SPLINE[:, 2] / _SPLINE[:, 1])
 FEATURES = 6 + len(_SPLINE)
 _BODY_SHARES = 0.5, 0.1
-_MEDIAN_LOG_COUNT, _DECILE_LOG_COUNT = (math.log(-math.log1p(-share)) for share in _BODY_SHARES)
+_KNOT_LOG_COUNTS = np.log(-np.log1p(-np.array([*_BODY_SHARES, 1e-3])))
 _NARROWEST_BODY = 0.1  # Nats.
 _PAIRS_OVER_QUANTILE = 4000
 _LONGEST_EXCESS = 9.0  # Mean excesses. Pairs past it are mostly unrecognised homologues, so they count as this.
@@ -72,15 +71,17 @@ class Calibration(NamedTuple):
     drift: float = 0
 
     def lines(self, queries: Floats, targets: Floats) -> Floats:
-        """Return the intercepts and the slopes, (2, 2, ...), each of the tail and of the body."""
+        """Return the intercepts and the slopes, (2, 3, ...), of three lines, whose highest is the log count."""
         # Not a matrix product, whose rounding depends on its other rows.
         intercepts, *body = (_design(queries, targets)[..., None, :] * self.coefficients).sum(axis=-1).T
-        lines = np.empty((2, 2, *intercepts.shape))
-        lines[0], lines[1] = intercepts - (0 if body else math.log(2)), self.slope  # A lone term is two halves.
+        lines = np.empty((2, 3, *intercepts.shape))
+        lines[0], lines[1] = intercepts, self.slope
         if body:
-            steepness = (_MEDIAN_LOG_COUNT - _DECILE_LOG_COUNT) / np.maximum(body[1] - body[0], _NARROWEST_BODY)
-            lines[1, 1] = np.maximum(steepness, 1.5 * self.slope)  # So that the tail's line takes over.
-            lines[0, 1] = _MEDIAN_LOG_COUNT + lines[1, 1] * body[0]
+            knots = np.array([*body, (intercepts - _KNOT_LOG_COUNTS[-1]) / self.slope]).T
+            slopes = -np.diff(_KNOT_LOG_COUNTS) / np.maximum(np.diff(knots), _NARROWEST_BODY)
+            slopes[..., 1] = np.maximum(slopes[..., 1], self.slope)  # Each line gives way to the next.
+            slopes[..., 0] = slopes.max(axis=-1)
+            lines[0, 1:], lines[1, 1:] = (_KNOT_LOG_COUNTS[:-1] + slopes * knots[..., :-1]).T, slopes.T
         if self.drift:
             lines[0] += lines[1] * self.drift * np.minimum(queries[..., 0], targets[..., 0])
         return lines

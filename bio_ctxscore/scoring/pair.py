@@ -37,7 +37,7 @@ class Match(NamedTuple):
 
 
 def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) -> Floats:
-    """Return (a, b), (2, 2, ...), such that count / prior is the sum of the two exp(-a - b * the Forward sum)."""
+    """Return (a, b), (2, 3, ...), such that ln(prior / count) is the least a + b * the Forward sum."""
     channel = query.channel
     assert channel.calibration is not None
     lines = channel.calibration.lines(query_summary, target_summaries)
@@ -48,8 +48,8 @@ def odds_lines(query: Query, query_summary: Floats, target_summaries: Floats) ->
 
 def log_odds(lines: Any, sums: Any) -> Any:
     """Return ln(prior / count) under `odds_lines`."""
-    (tail, body), (tail_slope, body_slope) = lines
-    return -np.logaddexp(-tail - tail_slope * sums, -body - body_slope * sums)
+    (a, b, c), (a_slope, b_slope, c_slope) = lines
+    return np.minimum(np.minimum(a + a_slope * sums, b + b_slope * sums), c + c_slope * sums)
 
 
 def _longest_free(covered: Covered) -> int:
