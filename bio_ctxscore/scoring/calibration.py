@@ -1,7 +1,7 @@
 """How often unrelated proteins reach a channel's score.
 
 The number of chance alignments that a pair is expected to have at a score S or more is exp(intercept - slope * S), as
-under a Gumbel distribution. That holds from P = 0.001 on. Weaker scores lie closer together, so there the log count runs
+under a Gumbel distribution. That holds from P = 0.001 on. Weaker scores lie closer together, so their log count runs
 straight from their median to their top decile, and from that to P = 0.001. The intercept and the two quantiles are
 linear in the two sides' lengths and diversities.
 """

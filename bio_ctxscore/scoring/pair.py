@@ -109,6 +109,8 @@ class Pair:
         """Return an aligning channel's path. Others that find the pair have a say, unless a best path is far ahead."""
         bounds = self._bounds(sums)
         lowest = max(bounds) - _FAR_AHEAD if self.queries[channel].channel.precision is None else -math.inf
+        if self.queries[bounds.index(max(bounds))].channel.null is None:  # The pair is a near copy.
+            lowest = math.inf
         others = [
             (query, self.targets[k])
             for k, query in enumerate(self.queries)

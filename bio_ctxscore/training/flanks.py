@@ -65,8 +65,10 @@ class Flanks:
             return
         drawn = [proteins[k] for k in rng.integers(len(proteins), size=min(_WINDOWS, 4 * len(proteins)))]
         windows = [letters[rng.integers(max(len(letters) - 40, 1)) :][: rng.integers(25, 90)] for letters in drawn]
+        # Read forwards, they would teach that the motifs of common families, such as the P-loop, mean nothing.
+        windows = [window[::-1] for window in windows]
         starts = [letters[: rng.integers(18, 40)] for letters in sorted(set(drawn))]
-        self.pieces["any"] = windows + starts
+        self.pieces["any"] = windows
         for kind, marks in _MARKS.items():
             pool = starts if kind in _AT_THE_START else windows
             self.pieces[kind] = self._highest(pool, [_richness(piece, *marks) for piece in pool])
