@@ -29,7 +29,7 @@ from bio_ctxscore.scoring.pssm import (
 from bio_ctxscore.scoring.sides import Channel, Comparison, Side
 
 _UNKNOWN_SCORE = -1.0  # Half-bits, so that a run of X gains nothing.
-_GAP_SCORES = -10.0, -1.0  # Of a profile.
+_GAP_SCORES, _PRECISION = (-10.0, -1.0), 0.5  # Of a profile.
 _GREATEST_OFFSET = 0.1  # Bits. Past it, chance alignments grow with the sequences.
 _COPY_IDENTITY, _IDENTICAL_PRIOR = 0.9, 0.02
 
@@ -109,7 +109,9 @@ class ProfileScorer:
             return _five_state_channels(self.provider, comparison)
         if comparison.purpose == "search" and self.offset > _GREATEST_OFFSET:
             raise SettingError(f"a search needs a score offset of at most {_GREATEST_OFFSET} bits")
-        channel = Channel("profile", self.pssms, None, 0.5, *_GAP_SCORES, null="composition", encode_pssms=self.pssms)
+        # A soft profile's best local path would run on into the next domain.
+        own: Any = {"precision": None if comparison.purpose == "global" else _PRECISION, "encode_pssms": self.pssms}
+        channel = Channel("profile", self.pssms, None, 0.5, *_GAP_SCORES, null="composition", **own)
         # A raised offset lifts chance scores, so the bundled calibration does not hold.
         channels = _for_purpose(channel, comparison, bundled_calibration("profile") if self.offset <= 0 else None)
         gaps = self.open_gap_score, self.extend_gap_score
