@@ -51,33 +51,30 @@ def aligned(name, mode, rows):
     return judge_alignments(rows, lambda target, query: first(aligner.align(PROTEINS[target], PROTEINS[query].letters)))
 
 
-def _search_and_align(names):
+def _search_and_align(names, **options):
     heading("scorer", *SEARCH_KEYS, "global Q", "local Q", "precision")
     for name in names:
-        hits = triples(search(DOMAINS, DOMAINS, scorer=scorer_named(name), evalue=30, prefilter=False))
+        hits = triples(search(DOMAINS, DOMAINS, scorer=scorer_named(name), **options))
         whole, local = (aligned(name, mode, pairs("scop/test_pairs.tsv")) for mode in ("global", "local"))
         row(name, *search_figures(DOMAINS, hits), whole["q"], local["q"], local["precision"])
 
 
+def exhaustive():
+    """test20 against itself without filters, and the test pairs."""
+    _search_and_align(["context"], evalue=60, prefilter=False)
+
+
 def one_sided():
-    """test20 against itself, and the test pairs."""
-    _search_and_align(["blosum62", "library", "crf", PUBLISHED_CRF])
-
-
-def context():
-    _search_and_align(["context"])
+    """The same with filters and up to E = 1, which cuts roc5 short."""
+    _search_and_align(["blosum62", "crf", "library", PUBLISHED_CRF], evalue=1)
 
 
 def esm2():
-    _search_and_align(["esm2"])
-
-
-def esm2_8m():
-    _search_and_align(["esm2-8m"])
+    _search_and_align(["esm2-8m", "esm2"], evalue=1)
 
 
 def esm2_150m():
-    _search_and_align(["esm2-150m"])
+    _search_and_align(["esm2-150m"], evalue=1)
 
 
 def phmmer():
@@ -156,4 +153,4 @@ def close():
 
 
 if __name__ == "__main__":
-    run_sections(one_sided, context, esm2, esm2_8m, esm2_150m, phmmer, threading, close)
+    run_sections(exhaustive, one_sided, esm2, esm2_150m, phmmer, threading, close)
