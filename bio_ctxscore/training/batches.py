@@ -14,10 +14,10 @@ from bio_ctxscore.training.flanks import Flanked, Flanks
 from bio_ctxscore.training.proteins import Reference, class_of, fold_of
 
 _ALIGNED, _OF_ONE_SUPERFAMILY, _OF_ONE_FOLD = 12, 12, 4  # Pairs in a batch.
-_OF_ONE_KIND = 10  # Further proteins, whose flanks are of one kind.
+_OF_ONE_KIND = 8  # Further proteins, whose flanks are of one kind.
 _LONGEST = 280  # Residues. Of a longer protein, a batch holds a stretch.
 _SAME_FOLD = 0.4  # What a pair from two superfamilies weighs as relatives.
-_FLANKED_SHARE, _PROFILE_SHARE = 0.35, 0.45
+_FLANKED_SHARE, _PROFILE_SHARE = 0.25, 0.45
 
 
 class Member(NamedTuple):
