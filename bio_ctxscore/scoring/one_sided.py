@@ -26,10 +26,12 @@ from bio_ctxscore.scoring.pssm import (
     letter_scores,
     transition_scores,
 )
-from bio_ctxscore.scoring.sides import Channel, Comparison, Side
+from bio_ctxscore.scoring.queries import Path, Query
+from bio_ctxscore.scoring.sides import Channel, Comparison, Covered, Side
 
 _UNKNOWN_SCORE = -1.0  # Half-bits, so that a run of X gains nothing.
 _GAP_SCORES, _PRECISION = (-10.0, -1.0), 0.5  # Of a profile.
+_CLOSE_SCORE = 80.0  # Half-bits, from which on the posteriors of a profile are sure enough to align by.
 _GREATEST_OFFSET = 0.1  # Bits. Past it, chance alignments grow with the sequences.
 _COPY_IDENTITY, _IDENTICAL_PRIOR = 0.9, 0.02
 
@@ -48,6 +50,17 @@ def _frequencies(records: Sequence[Any]) -> list[Side]:
         shares = np.eye(len(LETTERS))[profile.codes] if profile.is_single_sequence else shares
         sides.append(Side(shares.astype(np.float32), gaps=np.zeros((len(profile) + 1, 4))))
     return sides
+
+
+class _ProfileQuery(Query):
+    """A soft profile's best local path suits a remote pair, but runs on past a close one's domain."""
+
+    def align(
+        self, target: Side, local: bool = True, covered: Covered | None = None,
+        others: Sequence[tuple[Query, Side]] = (),
+    ) -> Path:  # fmt: skip
+        best = self.best_path(target, local, covered=covered)
+        return best if best.score < _CLOSE_SCORE else super().align(target, local, covered, others)
 
 
 class ProfileScorer:
@@ -109,8 +122,9 @@ class ProfileScorer:
             return _five_state_channels(self.provider, comparison)
         if comparison.purpose == "search" and self.offset > _GREATEST_OFFSET:
             raise SettingError(f"a search needs a score offset of at most {_GREATEST_OFFSET} bits")
-        # A soft profile's best local path would run on into the next domain.
-        own: Any = {"precision": None if comparison.purpose == "global" else _PRECISION, "encode_pssms": self.pssms}
+        own: Any = {"encode_pssms": self.pssms}
+        if comparison.purpose != "global":
+            own |= {"precision": _PRECISION, "recurrence": _ProfileQuery}
         channel = Channel("profile", self.pssms, None, 0.5, *_GAP_SCORES, null="composition", **own)
         # A raised offset lifts chance scores, so the bundled calibration does not hold.
         channels = _for_purpose(channel, comparison, bundled_calibration("profile") if self.offset <= 0 else None)
