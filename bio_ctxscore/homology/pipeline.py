@@ -20,6 +20,7 @@ from bio_ctxscore.scoring.queries import Query, query_of
 from bio_ctxscore.scoring.sides import Channel, Comparison, Covered, Side, Sides
 
 _LN2 = math.log(2)
+_LONGEST_PEPTIDE = 20  # Its soft PSSM would not tell an exact copy from chance, so a filter looks for those too.
 _ENVELOPE = 10  # Positions to either side of a domain.
 _FORWARD_MARGIN = 20.0  # Bits that the sum over all alignments may add to the best one's, near the threshold.
 
@@ -52,6 +53,7 @@ def encode_queries(
     sources = [as_hmm(record) if isinstance(record, MSA) else record for record in records]  # Counted once.
     sides, rates = [channel.queries(sources) for channel in channels], limits.rates or PassRates()
     pssms = [channel.pssms(sources) for channel in channels if channel.encode_pssms and rates.gapped < 1]
+    copies = [own for channel, own in zip(channels, sides, strict=True) if channel.unpaired_bits and pssms]
     return [
         EncodedQuery(
             SequenceRecord(source.id, source.description, source.letters),
@@ -59,7 +61,7 @@ def encode_queries(
             limits,
             summary_of(source),
             [each[k] for each in sides],
-            [PssmFilter(each[k].values, rates) for each in pssms],
+            [PssmFilter(each[k].values, rates) for each in pssms + copies * (len(source.letters) <= _LONGEST_PEPTIDE)],
         )
         for k, source in enumerate(sources)
     ]

@@ -13,7 +13,7 @@ from skbio import DistanceMatrix, Protein, SubstitutionMatrix, TabularMSA, TreeN
 from skbio.alignment import AlignPath, PairAlignPath
 from skbio.io import create_format
 
-from bio_ctxscore.alphabet import GAP, LETTERS
+from bio_ctxscore.alphabet import BYTE_OF_CODE, GAP, LETTERS
 from bio_ctxscore.errors import InputError, SettingError
 from bio_ctxscore.formats.a3m import parse_a3m, write_a3m
 from bio_ctxscore.formats.records import MSA, split_header
@@ -271,9 +271,9 @@ def to_tabular_msa(alignment: Any, *, insertions: bool = True) -> Any:
     """Return any library's alignment, with or without the columns that are not match columns."""
     if (msa := as_alignment(alignment)) is None:
         raise TypeError(f"expected an alignment, not {type(alignment).__name__}")
-    shown = msa if insertions else MSA(msa.id, msa.description, msa.headers, msa.matches)
-    rows = [_protein(row, *split_header(header)) for header, row in zip(msa.headers, shown.gapped_rows(), strict=True)]
-    return TabularMSA(rows)
+    codes = (msa.original.codes if msa.original else msa.expanded()[0]) if insertions else msa.matches
+    rows = zip(msa.headers, BYTE_OF_CODE[codes], strict=True)
+    return TabularMSA([_protein(row.tobytes().decode(), *split_header(header)) for header, row in rows])
 
 
 # There is no sniffer: every FASTA file would match it too.

@@ -18,8 +18,7 @@ from bio_ctxscore.scoring.sides import Channel, Comparison, Kind, Scorer, Sides
 from bio_ctxscore.structure import Template
 
 _DECOY_TAIL = 0.03
-# Decoys reach P = 1e-4, and past that the tails of real proteins flatten.
-_DECOY_WIDENING, _DRIFT_MARGIN = 1.2, 1.5
+_DRIFT_MARGIN = 1.5
 
 
 def calibrate(
@@ -57,8 +56,7 @@ def decoys(kind: Kind) -> list[Any]:
 
 def _simulated(channel: Channel, comparison: Comparison) -> Calibration:
     queries, targets = decoys(comparison.query), decoys(comparison.target)
-    fitted = calibrate(channel, queries, targets, ~np.eye(len(queries), dtype=bool), _DECOY_TAIL, may_drift=True)
-    return fitted.flattened(1 / _DECOY_WIDENING, 0)
+    return calibrate(channel, queries, targets, ~np.eye(len(queries), dtype=bool), _DECOY_TAIL, may_drift=True)
 
 
 def calibrated(channels: Sequence[Channel], comparison: Comparison) -> list[Channel]:

@@ -30,7 +30,7 @@ from bio_ctxscore.scoring.queries import Path, Query
 from bio_ctxscore.scoring.sides import Channel, Comparison, Covered, Side
 
 _UNKNOWN_SCORE = -1.0  # Half-bits, so that a run of X gains nothing.
-_GAP_SCORES, _PRECISION = (-10.0, -1.0), 0.5  # Of a profile.
+_GAP_SCORES, _PRECISION = (-10.0, -1.0), 0.45  # Of a profile.
 _CLOSE_SCORE = 80.0  # Half-bits, from which on the posteriors of a profile are sure enough to align by.
 _GREATEST_OFFSET = 0.1  # Bits. Past it, chance alignments grow with the sequences.
 _COPY_IDENTITY, _IDENTICAL_PRIOR = 0.9, 0.02

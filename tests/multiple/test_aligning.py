@@ -23,6 +23,11 @@ def descendants(rng, count, share=0.3):
     return records, origins
 
 
+def pairs_with_the_first(rows):
+    """A3M keeps these, but not how insertions lie against each other."""
+    return [[own for first, own in zip(rows[0], row, strict=True) if first != "-"] for row in rows]
+
+
 def share_of_true_pairs(alignment, origins):
     columns = [
         dict(zip(own, np.flatnonzero(row >= 0), strict=True))
@@ -100,4 +105,5 @@ def test_stockholm_has_posteriors_and_a3m_reads_back(tmp_path, ctxscore):
         assert len(file.read().sequences) == len(GLOBINS)
     text = (tmp_path / "out.sto").read_text()
     assert (text.count("#=GR "), text.count("PP_cons")) == (len(GLOBINS), 1)
-    assert next(read_alignments(tmp_path / "out.a3m")).gapped_rows()[-len(GLOBINS) :] == list(align_multiple(source))
+    rows = next(read_alignments(tmp_path / "out.a3m")).gapped_rows()[-len(GLOBINS) :]
+    assert pairs_with_the_first(rows) == pairs_with_the_first(list(align_multiple(source)))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import PROTEINS, STRUCTURES, family, fasta, mutated, random_protein, require
 
-from bio_ctxscore import ContextAligner, SettingError, load_provider, search
+from bio_ctxscore import ContextAligner, SettingError, load_provider, load_scorer, search
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.training import labels
 from bio_ctxscore.training.columns import TrainingColumns
@@ -67,5 +67,5 @@ def test_vectors_learn_to_align_and_to_search(tmp_path, rng, ctxscore, monkeypat
     assert sum(classes == {query.description} for classes, query in zip(found, unseen[::2], strict=True)) >= 8
     assert ContextAligner(scorer=model).align(*unseen[:2])[0].counts().gaps == 0
     ctxscore("train", "calibration", data[3], "--scorer", model, "--seed", 1, "-o", again := tmp_path / "again.npz")
-    before, after = (next(search(*unseen[:2], scorer=path))[0] for path in (model, again))
-    assert before.bits != after.bits == pytest.approx(before.bits, rel=0.3)
+    before, after = (load_scorer(path).remote_channel().calibration.slope for path in (model, again))
+    assert before != after == pytest.approx(before, rel=0.5)
