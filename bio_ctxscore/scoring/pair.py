@@ -20,8 +20,6 @@ from bio_ctxscore.scoring.sides import Covered, Side
 _NEGLIGIBLE = 7.0  # Nats. A channel this far behind the best adds under 0.1%.
 _FURTHER_LOG_COUNT = math.log(1e-3)  # What a domain beside a pair's best needs, to stand on its own.
 _FINDING_COUNTS = 0.1, 1e-3  # Chance alignments under which a channel finds a pair, in global and in local mode.
-# Of a null correction, for the channels behind that one too. They see the same coiled coil or biased stretch.
-_BIAS_SHARE = 0.5
 _FAR_AHEAD = 15.0  # Nats.
 _MOST_IN_VAIN = 3  # Alignments that the null corrections explain, after which a pair is given up.
 _SHORTEST_DOMAIN = 20  # Positions. With no longer stretch left on either side, a pair has no further domain.
@@ -58,11 +56,6 @@ def _longest_free(covered: Covered) -> int:
     return max(int(np.diff(np.flatnonzero(np.concatenate([[True], side, [True]]))).max()) - 1 for side in covered)
 
 
-def _is_mostly_covered(path: Path, covered: Covered | None) -> bool:
-    spans = path.corners[[0, -1]].T.tolist()
-    return covered is not None and any(side[a:b].mean() > 0.5 for side, (a, b) in zip(covered, spans, strict=True))
-
-
 def _stretches(length: int) -> list[slice]:
     starts = range(0, max(length - _TILE_STEP, 1), _TILE_STEP)
     return [slice(start, min(start + 2 * _TILE_STEP, length)) for start in starts]
@@ -78,7 +71,6 @@ class _Tile:
     sums: list[float] = field(compare=False)
     seen: int = -1
     in_vain: int = 0
-    bias: float = 0.0
 
 
 class Pair:
@@ -133,12 +125,10 @@ class Pair:
     def global_path(self, channel: int) -> Path:
         return self.align(self.aligning(channel), False, [self._sum(k, None) for k in range(len(self.queries))])
 
-    def _best_match(
-        self, sums: list[float], covered: Covered | None, earlier_bias: float
-    ) -> tuple[Match | None, Path | None, float]:
-        """Return the best alignment that is left, the one that led before the null corrections, and the bias found.
+    def _best_match(self, sums: list[float], covered: Covered | None) -> tuple[Match | None, Path | None]:
+        """Return the best alignment that is left, and the one that led before the null corrections.
 
-        `earlier_bias` holds for an alignment that lies mostly within what is covered.
+        A correction for composition holds for the channels behind too, which see the same coiled coil or biased stretch.
         """
         bounds, paths, odds, bias = self._bounds(sums), dict[int, Path](), dict[int, float](), 0.0
         for channel in sorted(range(len(bounds)), key=lambda k: -bounds[k]):
@@ -147,17 +137,17 @@ class Pair:
             if (aligning := self.aligning(channel)) not in paths:
                 paths[aligning] = self.align(aligning, True, sums, covered)
             if len(paths[aligning].corners):
-                own = self.queries[channel].null_correction(self.targets[channel], paths[aligning])
-                bias = max(bias, earlier_bias * _is_mostly_covered(paths[aligning], covered))
-                correction = max(own, bias) if self.queries[channel].channel.null else 0
-                bias = max(bias, _BIAS_SHARE * own)
+                query = self.queries[channel]
+                correction = query.null_correction(self.targets[channel], paths[aligning])
+                bias = max(bias, correction) if query.channel.null == "composition" else bias
+                correction = max(bias, correction) if query.channel.null else 0
                 odds[channel] = float(log_odds(self.lines[channel], sums[channel] - correction))
         if not odds:
-            return None, None, bias
+            return None, None
         best = max(odds, key=odds.__getitem__)
         log_count = -odds[best] - math.log(sum(math.exp(each - odds[best]) for each in odds.values()))
         leader = paths[self.aligning(next(iter(odds)))]
-        return Match(log_count, paths[self.aligning(best)], best, covered), leader, bias
+        return Match(log_count, paths[self.aligning(best)], best, covered), leader
 
     def _tiles(self, whole: _Tile) -> list[_Tile]:
         def tile(in_target: slice, in_query: slice) -> _Tile:
@@ -188,7 +178,7 @@ class Pair:
             if self._update(tile, own):
                 heapq.heappush(tiles, tile)
                 continue
-            match, leader, bias = tile.pair._best_match(tile.sums, own, tile.bias)
+            match, leader = tile.pair._best_match(tile.sums, own)
             if match is None or leader is None:
                 continue
             stands, origin = match.log_count <= _FURTHER_LOG_COUNT, [rows.start for rows in tile.rows]
@@ -196,7 +186,6 @@ class Pair:
             if covered is None or stands:
                 yield match._replace(path=path, covered=covered)
             limit[0], tile.in_vain = min(limit[0], _FURTHER_LOG_COUNT), tile.in_vain + (not stands)
-            tile.bias = tile.bias if stands else max(tile.bias, bias)
             covered = covering(covered, path if stands else leader._replace(corners=leader.corners + origin), *lengths)
             is_short = stands and np.ptp(path.corners, axis=0).max() < _TILE_STEP
             if tile is whole and is_short and max(lengths) > 5 * _TILE_STEP and tile.log_count <= limit[0]:
