@@ -128,7 +128,7 @@ class Pair:
     def _best_match(self, sums: list[float], covered: Covered | None) -> tuple[Match | None, Path | None]:
         """Return the best alignment that is left, and the one that led before the null corrections.
 
-        A correction for composition holds for the channels behind too, which see the same coiled coil or biased stretch.
+        A correction for composition holds for the channels behind too, which see the same biased stretch.
         """
         bounds, paths, odds, bias = self._bounds(sums), dict[int, Path](), dict[int, float](), 0.0
         for channel in sorted(range(len(bounds)), key=lambda k: -bounds[k]):
