@@ -43,7 +43,7 @@ scorer() {
 }
 validation_alignments() { made "unpacked('scop/validation20_msas')"; }
 context() {
-    scorer context "$data"/scop/train{40,_extra}.fa --epochs 13 \
+    scorer context "$data"/scop/train{40,_extra}.fa --epochs 12 \
         --alignments "$(made 'train_alignments()')" "$(validation_alignments)"
 }
 esm2_8m() { scorer esm2-8m "$data"/scop/train{40,_extra}.fa --epochs 6 --components 96; }

@@ -14,7 +14,7 @@ from bio_ctxscore.training.flanks import Flanked, Flanks
 from bio_ctxscore.training.proteins import Reference, class_of, fold_of
 
 _ALIGNED, _OF_ONE_SUPERFAMILY, _OF_ONE_FOLD = 12, 12, 4  # Pairs in a batch.
-_OF_ONE_KIND = 8  # Further proteins, whose flanks are of one kind.
+_OF_ONE_KIND = 12  # Further proteins, whose flanks are of one kind.
 _LONGEST = 280  # Residues. Of a longer protein, a batch holds a stretch.
 _SAME_FOLD = 0.4  # What a pair from two superfamilies weighs as relatives.
 _FLANKED_SHARE, _PROFILE_SHARE = 0.25, 0.45
@@ -51,7 +51,7 @@ class Batch(NamedTuple):
         same_protein, same_superfamily, same_fold, related_folds = (np.equal.outer(each, each) for each in keys)
         unlabelled = np.logical_or.outer(*[np.array(keys[-1]) == ""] * 2)
         words = [member.protein.flank_words(member.domain.letters) for member in self.members]
-        related_flanks = np.array([[not own.isdisjoint(other) for other in words] for own in words])
+        related_flanks = np.array([[len(own & other) > 1 for other in words] for own in words])
         kinds = same_protein | unlabelled, same_superfamily, same_fold, related_folds | related_flanks
         return np.select(kinds, [np.nan, 1, _SAME_FOLD, np.nan], 0)
 
@@ -122,6 +122,6 @@ class Batches:
                 alignments.append(rows[:, held])
         for group in _some(self.superfamilies, _OF_ONE_SUPERFAMILY, rng) + _some(self.folds, _OF_ONE_FOLD, rng):
             members += [self._member(group[k], rng) for k in rng.choice(len(group), 2, False)]
-        alike = _any(self.kinds, rng)
+        alike = _some(self.kinds, 1, rng)[0]
         members += [self._member(alike[k][0], rng, alike[k][1]) for k in rng.permutation(len(alike))[:_OF_ONE_KIND]]
         return Batch(members, alignments)

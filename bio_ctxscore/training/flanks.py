@@ -31,7 +31,7 @@ class Flanked(NamedTuple):
     kind: str = ""
 
     def flank_words(self, domain: str) -> set[str]:
-        """Words of four different residues. Flanks that share one may be relatives, unless they are tags."""
+        """Words of four different residues. Flanks that share two may be relatives, unless they are tags."""
         flanks = "" if self.kind == "tag" else self.letters.replace(domain, " ")
         return {word for k in range(len(flanks) - 3) if len(set(word := flanks[k : k + 4])) == 4}
 
@@ -65,10 +65,9 @@ class Flanks:
             return
         drawn = [proteins[k] for k in rng.integers(len(proteins), size=min(_WINDOWS, 4 * len(proteins)))]
         windows = [letters[rng.integers(max(len(letters) - 40, 1)) :][: rng.integers(25, 90)] for letters in drawn]
-        # Read forwards, they would teach that the motifs of common families, such as the P-loop, mean nothing.
-        windows = [window[::-1] for window in windows]
         starts = [letters[: rng.integers(18, 40)] for letters in sorted(set(drawn))]
-        self.pieces["any"] = windows
+        # Read forwards, they would teach that the motifs of common families, such as the P-loop, mean nothing.
+        self.pieces["any"] = [window[::-1] for window in windows]
         for kind, marks in _MARKS.items():
             pool = starts if kind in _AT_THE_START else windows
             self.pieces[kind] = self._highest(pool, [_richness(piece, *marks) for piece in pool])
@@ -90,7 +89,9 @@ class Flanks:
 
     def around(self, letters: str, rng: np.random.Generator) -> Flanked:
         """Put a piece of a random kind on one side, and often any piece on the other."""
-        kind = str(rng.choice([*self.pieces, "any", "any"]))
+        kind = str(
+            rng.choice([*self.pieces, "any", "signal peptide", "signal peptide", "membrane helix", "coiled coil"])
+        )
         own, other = (self.pieces[name][rng.integers(len(self.pieces[name]))] for name in (kind, "any"))
         other = other * int(rng.random() < 0.4)
         before, after = (own, other) if kind in _AT_THE_START or rng.random() < 0.5 else (other, own)

@@ -40,7 +40,7 @@ class Recipe(NamedTuple):
     alignment_weight: float = 0.05
     learning_rate: float = 1e-3
     decay: float = 0.03
-    trunk_share: float = 0.4
+    trunk_share: float = 0.42
     trunk_rate: float = 3e-4
     prediction_weight: float = 0.02
     flanked_copies: float = 3.0
