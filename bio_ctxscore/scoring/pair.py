@@ -128,9 +128,9 @@ class Pair:
     def _best_match(self, sums: list[float], covered: Covered | None) -> tuple[Match | None, Path | None]:
         """Return the best alignment that is left, and the one that led before the null corrections.
 
-        A correction for composition holds for the channels behind too, which see the same biased stretch.
+        The share of a score that composition explains is taken off the channels behind too, which see that stretch.
         """
-        bounds, paths, odds, bias = self._bounds(sums), dict[int, Path](), dict[int, float](), 0.0
+        bounds, paths, odds, biased = self._bounds(sums), dict[int, Path](), dict[int, float](), 0.0
         for channel in sorted(range(len(bounds)), key=lambda k: -bounds[k]):
             if bounds[channel] <= max(odds.values(), default=-math.inf) - _NEGLIGIBLE:
                 break
@@ -139,8 +139,10 @@ class Pair:
             if len(paths[aligning].corners):
                 query = self.queries[channel]
                 correction = query.null_correction(self.targets[channel], paths[aligning])
-                bias = max(bias, correction) if query.channel.null == "composition" else bias
-                correction = max(bias, correction) if query.channel.null else 0
+                if query.channel.null == "composition":
+                    biased = max(biased, correction / max(sums[channel], 1))
+                elif query.channel.null:
+                    correction = max(correction, biased * sums[channel])
                 odds[channel] = float(log_odds(self.lines[channel], sums[channel] - correction))
         if not odds:
             return None, None
