@@ -18,7 +18,7 @@ from bio_ctxscore.scoring.sides import Channel, Comparison, Kind, Scorer, Sides
 from bio_ctxscore.structure import Template
 
 _DECOY_TAIL = 0.03
-_DRIFT_MARGIN = 1.5
+_DRIFT_MARGIN = 1.25
 
 
 def calibrate(

@@ -20,6 +20,7 @@ _MARKS = {
     "cysteine-rich": ("C", 30),
 }
 _TAGS = "HHHHHH", "HHHHHHHH", "SSGLVPRGS", "ENLYFQG", "DYKDDDDK", "WSHPQFEK", "EQKLISEEDL", "GGGGSGGGGS"
+_DRAWN_AGAIN = "any", "signal peptide", "signal peptide", "membrane helix", "coiled coil"
 _AT_THE_START = "signal peptide", "tag"
 
 
@@ -89,9 +90,7 @@ class Flanks:
 
     def around(self, letters: str, rng: np.random.Generator) -> Flanked:
         """Put a piece of a random kind on one side, and often any piece on the other."""
-        kind = str(
-            rng.choice([*self.pieces, "any", "signal peptide", "signal peptide", "membrane helix", "coiled coil"])
-        )
+        kind = str(rng.choice([*self.pieces, *(name for name in _DRAWN_AGAIN if name in self.pieces)]))
         own, other = (self.pieces[name][rng.integers(len(self.pieces[name]))] for name in (kind, "any"))
         other = other * int(rng.random() < 0.4)
         before, after = (own, other) if kind in _AT_THE_START or rng.random() < 0.5 else (other, own)

@@ -14,6 +14,7 @@ from bio_ctxscore.formats.files import PathLike
 from bio_ctxscore.formats.records import SequenceRecord
 from bio_ctxscore.scoring.cache import as_side
 from bio_ctxscore.scoring.calibration import Calibration
+from bio_ctxscore.scoring.chance import decoys
 from bio_ctxscore.scoring.features import feature_set
 from bio_ctxscore.scoring.pairwise import Gaps, PathQuery, aligned_pairs
 from bio_ctxscore.scoring.sides import Comparison, Side
@@ -21,6 +22,7 @@ from bio_ctxscore.scoring.threader import ThreadingScorer
 from bio_ctxscore.training.alignment_svm import LOSS_TOLERANCES, AlignmentProblem, describe_references
 from bio_ctxscore.training.calibration import pieces_of, train_calibration
 from bio_ctxscore.training.epochs import Report, State, require_positive, run_epochs
+from bio_ctxscore.training.flanks import Flanks
 from bio_ctxscore.training.proteins import Reference, fold_of
 
 _FULL_GROUP = 20  # Pairs. Larger groups weigh as much as this many.
@@ -78,8 +80,12 @@ def _calibration(scorer: ThreadingScorer, references: Sequence[Reference], seed:
     }
     if scorer.centres is None or len({fold_of(each.description) for each in templates.values()}) < _FEWEST_FOLDS:
         return None
-    targets = pieces_of(list(templates.values()), np.random.default_rng(seed))
-    queries = [piece._replace(record=SequenceRecord("piece", "", piece.record.letters)) for piece in targets]
+    domains, rng = list(templates.values()), np.random.default_rng(seed)
+    targets = pieces_of(domains, rng)
+    # Few templates have a structure, but any sequence can be a query.
+    queried = {r.query.letters: r.query for r in references if fold_of(getattr(r.query, "description", ""))}
+    pieces = pieces_of([*domains, *queried.values()], rng, Flanks([decoy.letters for decoy in decoys("sequence")], rng))
+    queries = [piece._replace(record=SequenceRecord("piece", "", piece.record.letters)) for piece in pieces]
     return train_calibration(scorer.channels(Comparison(target="structure"))[-1], queries, targets)
 
 
