@@ -64,8 +64,12 @@ def exhaustive():
     _search_and_align(["context"], evalue=60, prefilter=False)
 
 
-def one_sided():
+def default():
     """The same with filters and up to E = 1, which cuts roc5 short."""
+    _search_and_align(["context"], evalue=1)
+
+
+def one_sided():
     _search_and_align(["blosum62", "crf", "library", PUBLISHED_CRF], evalue=1)
 
 
@@ -153,4 +157,4 @@ def close():
 
 
 if __name__ == "__main__":
-    run_sections(exhaustive, one_sided, esm2, esm2_150m, phmmer, threading, close)
+    run_sections(exhaustive, default, one_sided, esm2, esm2_150m, phmmer, threading, close)
