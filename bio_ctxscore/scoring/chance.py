@@ -18,7 +18,7 @@ from bio_ctxscore.scoring.sides import Channel, Comparison, Kind, Scorer, Sides
 from bio_ctxscore.structure import Template
 
 _DECOY_TAIL = 0.03
-_DRIFT_MARGIN = 1.25
+_DRIFT_MARGIN = 2.0  # Real proteins are longer than the decoys, and their chance scores vary more.
 
 
 def calibrate(
