@@ -67,7 +67,7 @@ class Flanks:
         drawn = [proteins[k] for k in rng.integers(len(proteins), size=min(_WINDOWS, 4 * len(proteins)))]
         windows = [letters[rng.integers(max(len(letters) - 40, 1)) :][: rng.integers(25, 90)] for letters in drawn]
         starts = [letters[: rng.integers(18, 40)] for letters in sorted(set(drawn))]
-        # Read forwards, they would teach that the motifs of common families, such as the P-loop, mean nothing.
+        # Read forwards, they would offer common families' motifs, such as the P-loop, as false hits.
         self.pieces["any"] = [window[::-1] for window in windows]
         for kind, marks in _MARKS.items():
             pool = starts if kind in _AT_THE_START else windows

@@ -39,7 +39,7 @@ _SPREADS = 12.0  # Standard deviations of a component that fit in a byte. Those 
 
 
 class _Model(torch.nn.Module):
-    """The head sees features that are standardised as in the `sample`, without which it learns slowly."""
+    """The head sees features that are standardised as in the `sample`."""
 
     def __init__(self, trunk: Network, head: Network, sample: Floats) -> None:
         super().__init__()
